@@ -1,0 +1,94 @@
+//! The trait that an op type's author implements.
+
+use async_trait::async_trait;
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use shipway_schema::{Action, Impact, Outputs, Retention};
+
+use crate::{Result, Run};
+
+/// Serves one op type.
+///
+/// Every method may be called again after a crash at any point, so each must find what an earlier call left.
+#[async_trait]
+pub trait Executor: Send + Sync + 'static {
+    /// The op's spec, resolved. Use [`shipway_schema::Text`] where a secret may stand.
+    type Spec: DeserializeOwned + JsonSchema + Send + Sync;
+
+    const OP_TYPE: &'static str;
+
+    /// What outlives the op's place in the stack.
+    fn retention(&self, _spec: &Self::Spec) -> Retention {
+        Retention::Nothing
+    }
+
+    /// Reads what [`Self::preview`] needs from the target, in bulk, if the backend has not.
+    async fn observe(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Says what [`Self::execute`] would do, and writes nothing. It is called for a plan, where some values may be
+    /// unknown, and again just before executing. With [`Action::None`], nothing is executed.
+    async fn preview(&self, spec: &Self::Spec, run: &Run<'_>) -> Result<Preview>;
+
+    /// Makes the target match `spec`.
+    async fn execute(&self, spec: &Self::Spec, run: &Run<'_>) -> Result<Outputs>;
+
+    /// Waits until what the op stands for works. It is called whether or not the op was executed, and writes nothing.
+    async fn ready(&self, _spec: &Self::Spec, _run: &Run<'_>) -> Result<()> {
+        Ok(())
+    }
+
+    /// Removes what the op made, or began to make. That it is gone already is no error.
+    async fn delete(&self, _spec: &Self::Spec, _run: &Run<'_>) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// What executing an op would do.
+#[derive(Debug, Clone)]
+pub struct Preview {
+    pub action: Action,
+    pub details: Vec<String>,
+    pub impact: Option<Impact>,
+    pub notes: Vec<String>,
+    /// The outputs that it will have. Of an op that changes, those that are left out are not known yet.
+    pub outputs: Outputs,
+    /// There are no others than `outputs`, although the op changes.
+    pub outputs_are_complete: bool,
+}
+
+impl Preview {
+    pub fn new(action: Action) -> Self {
+        Self {
+            action,
+            details: Vec::new(),
+            impact: None,
+            notes: Vec::new(),
+            outputs: Outputs::new(),
+            outputs_are_complete: false,
+        }
+    }
+
+    pub fn unchanged(outputs: Outputs) -> Self {
+        Self::new(Action::None).outputs(outputs)
+    }
+
+    /// For an op whose record is all there is to observe: `again` if its spec has changed.
+    pub fn from_record(run: &Run<'_>, again: Action) -> Self {
+        match run.recorded_outputs() {
+            Some(outputs) if run.is_unchanged() => Self::unchanged(outputs.clone()),
+            Some(_) => Self::new(again).details(run.differences()),
+            None => Self::new(Action::Create),
+        }
+    }
+
+    pub fn details(mut self, details: impl IntoIterator<Item = impl ToString>) -> Self {
+        self.details.extend(details.into_iter().map(|detail| detail.to_string()));
+        self
+    }
+
+    pub fn outputs(self, outputs: Outputs) -> Self {
+        Self { outputs, ..self }
+    }
+}

@@ -1,0 +1,129 @@
+//! Asks each executor what its op would do.
+
+use shipway_schema::{
+    Action, Applied, Change, Disposal, Op, OpOrder, Presence, Record, Removal, Resolved, Retention, Stage,
+};
+
+use crate::session::{Pass, drive, order_of};
+use crate::{Error, Preview, Result, Run, Session};
+
+/// What a plan would change.
+pub struct Previewed {
+    /// One for each op, then one for each removal.
+    pub changes: Vec<Change>,
+    /// False if neither the target nor the state would be written to.
+    pub writes: bool,
+    /// The records to store before the run starts, for the ops that will change and hold no data.
+    pub(crate) intents: Vec<Record>,
+}
+
+struct Seen {
+    change: Change,
+    writes: bool,
+    intent: Option<Record>,
+}
+
+impl Session<'_> {
+    /// Writes nothing. Gives every refusal at once.
+    pub async fn preview(self) -> Result<Previewed, Vec<Error>> {
+        let (pass, ops) = (Pass::new(self), &self.plan.ops);
+        let order = order_of(ops, self.sites).map_err(|error| vec![error])?;
+        let results = drive(&order.0, ops.len() * 2, async |node| match OpOrder::op(node) {
+            (op, Stage::Applied) => {
+                let seen = preview_op(&pass, &ops[op]).await;
+                // Its dependants go on with unknown values, since they may have refusals of their own.
+                if seen.is_err() {
+                    pass.publish(&ops[op].id, Default::default(), false);
+                }
+                Ok(Some(seen))
+            }
+            (_, Stage::Ready) => Ok(None),
+        })
+        .await;
+
+        let removals = self.plan.removals.iter().filter_map(|removal| self.preview_removal(removal));
+        let (mut previewed, mut errors) =
+            (Previewed { changes: Vec::new(), writes: false, intents: Vec::new() }, Vec::new());
+        for seen in results.into_iter().flatten().flatten().flatten().chain(removals) {
+            match seen {
+                Ok(seen) => {
+                    previewed.writes |= seen.writes;
+                    previewed.changes.push(seen.change);
+                    previewed.intents.extend(seen.intent);
+                }
+                Err(error) => errors.push(error.redacted(&self.settings.redactor)),
+            }
+        }
+        if errors.is_empty() { Ok(previewed) } else { Err(errors) }
+    }
+
+    fn preview_removal(&self, removal: &Removal) -> Option<Result<Seen>> {
+        let record = self.state.records.get(&removal.op)?;
+        let action = match (removal.disposal, record.retention, record.presence) {
+            (Disposal::Keep, ..) => Action::Keep,
+            (_, Retention::Data, _) => Action::Destroy,
+            (_, _, Presence::Dormant) => Action::None,
+            _ => Action::Remove,
+        };
+        let (op, description) = (record.op.id.clone(), record.op.description.clone());
+        let change = Change { op, description, action, details: Vec::new(), impact: None, notes: Vec::new() };
+        let seen = Seen { change, writes: action != Action::Keep || record.presence != Presence::Kept, intent: None };
+        Some(if action == Action::Keep { Ok(seen) } else { self.sites.executor(&record.op).map(|_| seen) })
+    }
+}
+
+async fn preview_op(pass: &Pass<'_>, op: &Op) -> Result<Seen> {
+    let slot = pass.slots.acquire().await.ok();
+    let executor = pass.session.sites.executor(op)?;
+    let run = Run::new(pass, op, Resolved::new(&op.spec, pass), slot);
+    let Preview { mut action, mut details, impact, notes, outputs, outputs_are_complete } =
+        executor.preview(&run).await?;
+    let retention = executor.retention(&run)?;
+    let executes = action != Action::None;
+    let writes = executes || run.record() != Some(&settled(&run, retention, outputs.clone()));
+    let intent = (executes && retention == Retention::Nothing).then(|| intended(&run, retention));
+    pass.publish(&op.id, outputs, !executes || outputs_are_complete);
+
+    match run.record() {
+        Some(record) if record.presence == Presence::Kept => {
+            action = Action::Create;
+            details.push("returns with its kept data".into());
+        }
+        Some(record) if record.op.protect != op.protect && retention == Retention::Data => {
+            action = action.max(Action::Update);
+            details.push(if op.protect { "protected" } else { "no longer protected" }.into());
+        }
+        _ if !run.is_certain()
+            && details.is_empty()
+            && matches!(action, Action::Update | Action::Run | Action::Replace) =>
+        {
+            action = Action::MayChange;
+        }
+        _ => {}
+    }
+    let details = details.iter().map(|detail| run.redact(detail)).collect();
+    Ok(Seen {
+        change: Change { op: op.id.clone(), description: op.description.clone(), action, details, impact, notes },
+        writes,
+        intent,
+    })
+}
+
+/// The record of an op that is about to be executed.
+pub(crate) fn intended(run: &Run<'_>, retention: Retention) -> Record {
+    let mut record = settled(run, retention, Default::default());
+    record.attempt = std::mem::replace(&mut record.applied, run.record().and_then(|record| record.applied.clone()));
+    record
+}
+
+/// The record of an op that holds.
+pub(crate) fn settled(run: &Run<'_>, retention: Retention, outputs: shipway_schema::Outputs) -> Record {
+    let held_data = run.record().is_some_and(|record| record.retention == Retention::Data);
+    Record {
+        op: run.op().clone(),
+        retention: if held_data { Retention::Data } else { retention },
+        presence: Presence::Live,
+        applied: Some(Applied { spec: run.spec().clone(), outputs }),
+        attempt: None,
+    }
+}

@@ -1,0 +1,97 @@
+//! Executors by op type, for each site.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use serde::Deserialize;
+use shipway_schema::{Json, Op, Outputs, Retention, Site};
+
+use crate::{Error, Executor, Preview, Result, Run};
+
+/// The executors of one site.
+#[derive(Default, Clone)]
+pub struct Registry(BTreeMap<&'static str, Arc<dyn AnyExecutor>>);
+
+impl Registry {
+    pub fn register<E: Executor>(&mut self, executor: E) -> &mut Self {
+        self.0.insert(E::OP_TYPE, Arc::new(executor));
+        self
+    }
+
+    /// The JSON Schema of each op type's spec.
+    pub fn schemas(&self) -> impl Iterator<Item = (&'static str, Json)> {
+        self.0.iter().map(|(op_type, executor)| (*op_type, executor.schema()))
+    }
+}
+
+#[derive(Default, Clone)]
+pub struct Sites(BTreeMap<Site, Registry>);
+
+impl Sites {
+    pub fn at(&mut self, site: Site) -> &mut Registry {
+        self.0.entry(site).or_default()
+    }
+
+    pub async fn observe(&self) -> Result<()> {
+        let executors = self.0.values().flat_map(|registry| registry.0.values());
+        futures::future::try_join_all(executors.map(|executor| executor.observe())).await.map(drop)
+    }
+
+    pub(crate) fn executor(&self, op: &Op) -> Result<&dyn AnyExecutor> {
+        let registry = self.0.get(&op.site);
+        registry.and_then(|registry| registry.0.get(op.op_type.as_str())).map(Arc::as_ref).ok_or_else(|| {
+            let known: Vec<_> = registry.into_iter().flat_map(|registry| registry.0.keys().copied()).collect();
+            Error::refused(format!("{} has the op type {:?}, which no executor here serves", op.id, op.op_type))
+                .hint(format!("the registered types are: {}", known.join(", ")))
+        })
+    }
+}
+
+/// An executor that takes its spec from the run, as JSON.
+#[async_trait]
+pub(crate) trait AnyExecutor: Send + Sync {
+    fn schema(&self) -> Json;
+    fn retention(&self, run: &Run<'_>) -> Result<Retention>;
+    async fn observe(&self) -> Result<()>;
+    async fn preview(&self, run: &Run<'_>) -> Result<Preview>;
+    async fn execute(&self, run: &Run<'_>) -> Result<Outputs>;
+    async fn ready(&self, run: &Run<'_>) -> Result<()>;
+    async fn delete(&self, run: &Run<'_>) -> Result<()>;
+}
+
+fn spec<E: Executor>(run: &Run<'_>) -> Result<E::Spec> {
+    let refuse = |error| Error::refused(format!("the spec of {} is not one for {}: {error}", run.op().id, E::OP_TYPE));
+    E::Spec::deserialize(run.spec()).map_err(refuse)
+}
+
+#[async_trait]
+impl<E: Executor> AnyExecutor for E {
+    fn schema(&self) -> Json {
+        schemars::schema_for!(E::Spec).into()
+    }
+
+    fn retention(&self, run: &Run<'_>) -> Result<Retention> {
+        Ok(Executor::retention(self, &spec::<E>(run)?))
+    }
+
+    async fn observe(&self) -> Result<()> {
+        Executor::observe(self).await
+    }
+
+    async fn preview(&self, run: &Run<'_>) -> Result<Preview> {
+        Executor::preview(self, &spec::<E>(run)?, run).await
+    }
+
+    async fn execute(&self, run: &Run<'_>) -> Result<Outputs> {
+        Executor::execute(self, &spec::<E>(run)?, run).await
+    }
+
+    async fn ready(&self, run: &Run<'_>) -> Result<()> {
+        Executor::ready(self, &spec::<E>(run)?, run).await
+    }
+
+    async fn delete(&self, run: &Run<'_>) -> Result<()> {
+        Executor::delete(self, &spec::<E>(run)?, run).await
+    }
+}

@@ -1,0 +1,158 @@
+//! What an executor is given beside its spec.
+
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
+use shipway_schema::{Blob, Deployment, Digest, Json, Op, Outputs, Presence, Record, Resolved};
+use tokio::sync::SemaphorePermit;
+
+use crate::session::Pass;
+use crate::{CrashWatch, Difference, Error, Event, Result};
+
+/// One op in one run.
+pub struct Run<'a> {
+    pass: &'a Pass<'a>,
+    op: &'a Op,
+    pub(crate) resolved: Resolved,
+    pub(crate) executed: bool,
+    slot: Mutex<Option<SemaphorePermit<'a>>>,
+}
+
+impl<'a> Run<'a> {
+    pub(crate) fn new(pass: &'a Pass<'a>, op: &'a Op, resolved: Resolved, slot: Option<SemaphorePermit<'a>>) -> Self {
+        Self { pass, op, resolved, executed: false, slot: Mutex::new(slot) }
+    }
+
+    pub fn op(&self) -> &Op {
+        self.op
+    }
+
+    pub fn deployment(&self) -> &Deployment {
+        &self.pass.session.state.deployment
+    }
+
+    /// The spec as JSON, resolved.
+    pub fn spec(&self) -> &Json {
+        &self.resolved.spec
+    }
+
+    /// False in a preview where some value of the spec is not known yet.
+    pub fn is_certain(&self) -> bool {
+        self.resolved.certain
+    }
+
+    /// Whether the user named this op's entry on the command line.
+    pub fn is_named(&self) -> bool {
+        self.pass.session.settings.named.contains(&self.op.id)
+    }
+
+    /// Whether the user passed `--refresh`.
+    pub fn refreshes(&self) -> bool {
+        self.pass.session.settings.refresh
+    }
+
+    /// In [`Executor::ready`](crate::Executor::ready): whether this run executed the op.
+    pub fn was_executed(&self) -> bool {
+        self.executed
+    }
+
+    /// The op's record from before this run.
+    pub fn record(&self) -> Option<&'a Record> {
+        self.pass.session.state.records.get(&self.op.id)
+    }
+
+    /// The spec of the last success.
+    pub fn recorded_spec<S: DeserializeOwned>(&self) -> Option<S> {
+        S::deserialize(&self.record()?.applied.as_ref()?.spec).ok()
+    }
+
+    pub fn recorded_outputs(&self) -> Option<&'a Outputs> {
+        Some(&self.record()?.applied.as_ref()?.outputs)
+    }
+
+    /// Whether the last success had this spec, and nothing was tried since.
+    pub fn is_unchanged(&self) -> bool {
+        let record = self.record().filter(|record| record.attempt.is_none());
+        record.and_then(|record| record.applied.as_ref()).is_some_and(|applied| applied.spec == *self.spec())
+    }
+
+    /// Whether an earlier run began this very spec, and did not record a success.
+    pub fn resumes(&self) -> bool {
+        self.record().and_then(|record| record.attempt.as_ref()).is_some_and(|attempt| attempt.spec == *self.spec())
+    }
+
+    /// Whether the target should have what the last success made. If it does not, that is drift.
+    pub fn was_deployed(&self) -> bool {
+        self.record().is_some_and(|record| record.applied.is_some() && record.presence != Presence::Dormant)
+    }
+
+    /// How the spec differs from that of the last success.
+    pub fn differences(&self) -> Vec<Difference> {
+        let applied = self.record().and_then(|record| record.applied.as_ref());
+        applied.map(|applied| Difference::between(&applied.spec, self.spec())).unwrap_or_default()
+    }
+
+    /// A digest that is safe to show although `bytes` hold a secret.
+    pub fn digest(&self, bytes: impl AsRef<[u8]>) -> Digest {
+        Digest::keyed(&self.pass.session.state.key, bytes)
+    }
+
+    /// The content of a file that the spec names.
+    pub fn file(&self, digest: &Digest) -> Result<&'a Blob> {
+        let found = self.pass.session.plan.files.get(digest).or_else(|| self.pass.session.state.files.get(digest));
+        found.ok_or_else(|| {
+            Error::failed(format!(
+                "{} names the file {digest}, which is neither in the plan nor in the state",
+                self.op.id
+            ))
+        })
+    }
+
+    /// How long a wait may last.
+    pub fn timeout(&self) -> Duration {
+        self.op.timeout_ms.map_or(self.pass.session.settings.timeout, Duration::from_millis)
+    }
+
+    /// Lets another op work while this one only waits.
+    pub fn release_slot(&self) {
+        self.slot.lock().unwrap_or_else(PoisonError::into_inner).take();
+    }
+
+    /// Runs `work` unless the run is interrupted first.
+    pub async fn interruptible<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        self.pass.session.settings.cancel.run_until_cancelled(work).await.unwrap_or_else(|| Err(Error::interrupted()))
+    }
+
+    /// Call it just before the first try at starting a service.
+    pub fn crash_watch(&self) -> CrashWatch<'a> {
+        CrashWatch::new(&self.pass.activity)
+    }
+
+    /// Masks `secret` in all that is shown from now on.
+    pub fn keep_secret(&self, secret: &str) {
+        self.pass.session.settings.redactor.add(secret);
+    }
+
+    /// Whether `text` holds a secret that this run knows.
+    pub fn holds_secret(&self, text: &str) -> bool {
+        self.redact(text) != text
+    }
+
+    pub fn progress(&self, text: impl AsRef<str>) {
+        self.pass.emit(Event::Progress { op: self.op.id.clone(), text: self.redact(text.as_ref()) });
+    }
+
+    pub fn log(&self, line: impl AsRef<str>) {
+        self.pass.emit(Event::Log { op: self.op.id.clone(), line: self.redact(line.as_ref()) });
+    }
+
+    pub fn warn(&self, text: impl AsRef<str>, log: &[String]) {
+        let log = log.iter().map(|line| self.redact(line)).collect();
+        self.pass.emit(Event::Warning { op: self.op.id.clone(), text: self.redact(text.as_ref()), log });
+    }
+
+    pub(crate) fn redact(&self, text: &str) -> String {
+        self.pass.session.settings.redactor.redact(text)
+    }
+}

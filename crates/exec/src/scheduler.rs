@@ -1,0 +1,265 @@
+//! Executes a plan's ops, then its removals, and records each in the journal.
+
+use std::collections::HashMap;
+use std::time::Instant;
+
+use dashmap::{DashMap, DashSet};
+use shipway_schema::{Action, Disposal, Op, OpId, OpOrder, Presence, Record, Resolved, Retention, Stage, Update};
+use tracing::Instrument;
+
+use crate::preview::{intended, settled};
+use crate::session::{Pass, drive, order_of};
+use crate::{Error, ErrorKind, Event, Journal, Outcome, Planned, Previewed, Result, Run, Session};
+
+/// How a run ended.
+#[derive(Debug, Default)]
+pub struct Report {
+    pub errors: Vec<Error>,
+    /// The descriptions of the entries that were not reached, or not finished.
+    pub skipped: Vec<String>,
+    pub interrupted: bool,
+}
+
+impl Report {
+    pub fn succeeded(&self) -> bool {
+        self.errors.is_empty() && !self.interrupted
+    }
+
+    fn add<T>(&mut self, ops: &[&Op], results: Vec<Option<Result<T>>>) {
+        let mut results = results.into_iter();
+        for op in ops {
+            match [results.next().flatten(), results.next().flatten()] {
+                [Some(Ok(_)), Some(Ok(_))] => continue,
+                [Some(Err(error)), _] | [_, Some(Err(error))] if error.kind != ErrorKind::Interrupted => {
+                    // A store that fails, fails every op in the same words.
+                    if self.errors.last() != Some(&error) {
+                        self.errors.push(error);
+                    }
+                    continue;
+                }
+                [Some(Err(_)), _] | [_, Some(Err(_))] => self.interrupted = true,
+                _ => {}
+            }
+            self.skipped.extend(op.id.is_entry().then(|| op.description.clone()));
+        }
+    }
+}
+
+struct Scheduler<'a> {
+    pass: Pass<'a>,
+    journal: &'a Journal<'a>,
+    /// Ops whose intent was stored before the run began, and which have not been reached.
+    announced: DashSet<OpId>,
+    /// When each op began, and whether it was executed.
+    begun: DashMap<OpId, (Instant, bool)>,
+}
+
+impl<'a> Session<'a> {
+    /// Carries out the plan that gave `previewed`. When an op fails, its dependants are skipped and nothing is removed.
+    pub async fn execute(self, previewed: Previewed, journal: &'a Journal<'a>) -> Report {
+        let scheduler = Scheduler { pass: Pass::new(self), journal, announced: DashSet::new(), begun: DashMap::new() };
+        let mut report = Report::default();
+        if let Err(error) = scheduler.run(previewed, &mut report).await {
+            report.errors.push(error);
+        }
+        for op in scheduler.announced {
+            journal.record(
+                self.state.records.get(&op).map_or(Update::Forget(op), |record| Update::Record(record.clone().into())),
+            );
+        }
+        report.errors = report.errors.into_iter().map(|error| error.redacted(&self.settings.redactor)).collect();
+        report
+    }
+}
+
+impl Scheduler<'_> {
+    async fn run(&self, previewed: Previewed, report: &mut Report) -> Result<()> {
+        let Session { plan, sites, .. } = self.pass.session;
+        let order = order_of(&plan.ops, sites)?;
+        // One write for all of them keeps the store's latency off the path from one op to the next.
+        for record in previewed.intents {
+            self.announced.insert(record.op.id.clone());
+            self.record(record);
+        }
+        self.journal.flush().await?;
+
+        self.apply_all(&plan.ops.iter().collect::<Vec<_>>(), &order, false, report).await;
+        if report.succeeded() && !plan.revivals.is_empty() {
+            let revivals: Vec<_> = plan.revivals.iter().collect();
+            self.apply_all(&revivals, &OpOrder::of_recorded(&revivals), true, report).await;
+        }
+        if report.succeeded() {
+            self.remove_all(report).await;
+        }
+        Ok(())
+    }
+
+    fn record(&self, record: Record) {
+        let Session { plan, .. } = self.pass.session;
+        for (digest, blob) in record.op.files.iter().filter_map(|digest| plan.files.get_key_value(digest)) {
+            if !self.journal.with_state(|state| state.files.contains_key(digest)) {
+                self.journal.record(Update::File(digest.clone(), blob.clone()));
+            }
+        }
+        self.journal.record(Update::Record(record.into()));
+    }
+
+    async fn apply_all(&self, ops: &[&Op], order: &OpOrder, are_recorded: bool, report: &mut Report) {
+        let planned = ops.iter().enumerate().map(|(at, op)| Planned {
+            op: op.id.clone(),
+            description: op.description.clone(),
+            waits_for: order.predecessors(at).into_iter().map(|earlier| ops[earlier].id.clone()).collect(),
+        });
+        self.pass.emit(Event::Planned(planned.collect()));
+        let results = drive(&order.0, ops.len() * 2, async |node| {
+            let (at, stage) = OpOrder::op(node);
+            let op = ops[at];
+            self.pass.activity.begin();
+            let result = match stage {
+                Stage::Applied => self.apply(op, are_recorded).instrument(span(op)).await,
+                Stage::Ready => self.await_ready(op, are_recorded).instrument(span(op)).await,
+            };
+            self.pass.activity.end(result.is_ok());
+            if stage == Stage::Ready || result.is_err() {
+                self.finish(op, &result);
+            }
+            result
+        });
+        report.add(ops, results.await);
+    }
+
+    fn finish(&self, op: &Op, result: &Result<()>) {
+        let Some((_, (began, executed))) = self.begun.remove(&op.id) else { return };
+        let outcome = match (result, executed) {
+            (Err(_), _) => Outcome::Failed,
+            (Ok(()), true) => Outcome::Done,
+            (Ok(()), false) => Outcome::Unchanged,
+        };
+        span(op).in_scope(|| tracing::debug!(?outcome, elapsed = ?began.elapsed(), "finished"));
+        self.pass.emit(Event::Finished { op: op.id.clone(), outcome, elapsed: began.elapsed() });
+    }
+
+    fn resolve(&self, op: &Op, is_recorded: bool) -> Result<Resolved> {
+        let resolved = match self.pass.session.state.records.get(&op.id).filter(|_| is_recorded) {
+            Some(record) => self.pass.resolve_recorded(record),
+            None => Resolved::new(&op.spec, &self.pass),
+        };
+        if resolved.certain {
+            Ok(resolved)
+        } else {
+            Err(Error::failed(format!("{} needs a value that nothing gave", op.description)))
+        }
+    }
+
+    /// Waits for a slot, unless the run is interrupted.
+    async fn begin<'r>(&'r self, op: &'r Op, resolve: impl FnOnce() -> Result<Resolved>) -> Result<Run<'r>> {
+        let slot = self.pass.slots.acquire().await.ok();
+        if self.pass.session.settings.cancel.is_cancelled() {
+            return Err(Error::interrupted());
+        }
+        self.begun.insert(op.id.clone(), (Instant::now(), false));
+        Ok(Run::new(&self.pass, op, resolve()?, slot))
+    }
+
+    fn start(&self, op: &Op, action: Action) {
+        tracing::debug!(?action, "started");
+        self.begun.entry(op.id.clone()).and_modify(|(_, executed)| *executed = true);
+        self.pass.emit(Event::Started { op: op.id.clone(), action });
+    }
+
+    async fn apply(&self, op: &Op, is_recorded: bool) -> Result<()> {
+        let run = self.begin(op, || self.resolve(op, is_recorded)).await?;
+        let executor = self.pass.session.sites.executor(op)?;
+        let (preview, retention) = (executor.preview(&run).await?, executor.retention(&run)?);
+        let was_announced = self.announced.remove(&op.id).is_some();
+        let executes = preview.action != Action::None;
+        let outputs = if executes {
+            self.record(intended(&run, retention));
+            if !was_announced {
+                self.journal.flush().await?;
+            }
+            self.start(op, preview.action);
+            executor.execute(&run).await?
+        } else {
+            preview.outputs
+        };
+
+        let record = settled(&run, retention, outputs.clone());
+        if executes || was_announced || run.record() != Some(&record) {
+            self.record(record);
+        }
+        // What the target cannot tell a later run, such as a new password or that a job has run, is stored before its use.
+        if executes && retention != Retention::Nothing {
+            run.release_slot();
+            self.journal.flush().await?;
+        }
+        self.pass.publish(&op.id, outputs, true);
+        Ok(())
+    }
+
+    async fn await_ready(&self, op: &Op, is_recorded: bool) -> Result<()> {
+        let mut run = Run::new(&self.pass, op, self.resolve(op, is_recorded)?, None);
+        run.executed = self.begun.get(&op.id).is_some_and(|begun| begun.1);
+        let ready = self.pass.session.sites.executor(op)?.ready(&run);
+        // An op that has nothing to wait for is finished, interrupted or not.
+        tokio::select! {
+            biased;
+            result = ready => result,
+            () = self.pass.session.settings.cancel.cancelled() => Err(Error::interrupted()),
+        }
+    }
+
+    async fn remove_all(&self, report: &mut Report) {
+        let Session { plan, state, .. } = self.pass.session;
+        let disposals: HashMap<_, _> = plan.removals.iter().map(|removal| (&removal.op, removal.disposal)).collect();
+        // Records that stay are in the order too, since what waited through one of them still goes first.
+        let records: Vec<_> = state.records.values().collect();
+        let ops: Vec<_> = records.iter().map(|record| &record.op).collect();
+        let removed = || ops.iter().filter(|op| disposals.contains_key(&op.id));
+        let planned = removed().map(|op| Planned {
+            op: op.id.clone(),
+            description: op.description.clone(),
+            waits_for: Vec::new(),
+        });
+        self.pass.emit(Event::Planned(planned.collect()));
+
+        let order = OpOrder::of_recorded(&ops).0.reversed();
+        let results = drive(&order, ops.len() * 2, async |node| {
+            let (at, stage) = OpOrder::op(node);
+            let Some(&disposal) = disposals.get(&ops[at].id).filter(|_| stage == Stage::Ready) else { return Ok(()) };
+            let result = self.remove(records[at], disposal).instrument(span(ops[at])).await;
+            self.finish(ops[at], &result);
+            result
+        });
+        let results =
+            results.await.into_iter().enumerate().filter(|(node, _)| disposals.contains_key(&ops[node / 2].id));
+        report.add(&removed().copied().collect::<Vec<_>>(), results.map(|(_, result)| result).collect());
+    }
+
+    async fn remove(&self, record: &Record, disposal: Disposal) -> Result<()> {
+        let op = &record.op;
+        let run = self.begin(op, || Ok(self.pass.resolve_recorded(record))).await?;
+        let current =
+            || self.journal.with_state(|state| state.records.get(&op.id).cloned()).unwrap_or_else(|| record.clone());
+        if matches!(disposal, Disposal::Delete | Disposal::Retire) {
+            if record.retention == Retention::Data {
+                // From here on it may be gone, so a later deploy must make sure of it.
+                self.record(Record { attempt: record.latest().cloned(), ..current() });
+                self.journal.flush().await?;
+            }
+            self.start(op, if record.retention == Retention::Data { Action::Destroy } else { Action::Remove });
+            self.pass.session.sites.executor(op)?.delete(&run).await?;
+        }
+        match disposal {
+            Disposal::Delete | Disposal::Forget => self.journal.record(Update::Forget(op.id.clone())),
+            Disposal::Retire => self.record(Record { presence: Presence::Dormant, ..current() }),
+            Disposal::Keep if current().presence == Presence::Kept => {}
+            Disposal::Keep => self.record(Record { presence: Presence::Kept, ..current() }),
+        }
+        Ok(())
+    }
+}
+
+fn span(op: &Op) -> tracing::Span {
+    tracing::info_span!("op", id = %op.id, r#type = %op.op_type)
+}

@@ -1,0 +1,161 @@
+//! What the ops of one run share, and the walk that starts each when its predecessors end.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use dashmap::DashMap;
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
+use shipway_graph::Order;
+use shipway_schema::{
+    Lookup, Name, Need, Op, OpId, OpOrder, Output, Outputs, Plan, Record, Resolved, Scope, Secret, State,
+};
+use tokio::sync::Semaphore;
+use tokio::sync::mpsc::UnboundedSender;
+use tokio_util::sync::CancellationToken;
+
+use crate::crashes::Activity;
+use crate::{Error, Event, Redactor, Result, Sites};
+
+/// How a run goes, apart from what it deploys.
+#[derive(Clone)]
+pub struct Settings {
+    /// The most ops that work at once. One that only waits is not counted.
+    pub concurrency: usize,
+    /// How long a wait lasts where its op does not say.
+    pub timeout: Duration,
+    /// Look again at what tags mean, and run providers' steps again.
+    pub refresh: bool,
+    /// The ops that the user named.
+    pub named: Vec<OpId>,
+    pub events: Option<UnboundedSender<Event>>,
+    /// Once cancelled, nothing new starts and waits end.
+    pub cancel: CancellationToken,
+    pub redactor: Redactor,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            concurrency: 16,
+            timeout: Duration::from_secs(120),
+            refresh: false,
+            named: Vec::new(),
+            events: None,
+            cancel: CancellationToken::new(),
+            redactor: Redactor::default(),
+        }
+    }
+}
+
+/// A plan and all that it is carried out with.
+#[derive(Clone, Copy)]
+pub struct Session<'a> {
+    pub plan: &'a Plan,
+    /// As it was before the run.
+    pub state: &'a State,
+    pub sites: &'a Sites,
+    /// `None` for an optional secret that is not set.
+    pub secrets: &'a BTreeMap<Name, Option<Secret>>,
+    pub settings: &'a Settings,
+}
+
+/// One pass over a plan: a preview, or an execution.
+pub(crate) struct Pass<'a> {
+    pub session: Session<'a>,
+    /// Each op's outputs, and whether those are all that it has.
+    outputs: DashMap<OpId, (Outputs, bool)>,
+    pub slots: Semaphore,
+    pub activity: Activity,
+}
+
+impl<'a> Pass<'a> {
+    pub fn new(session: Session<'a>) -> Self {
+        Self {
+            session,
+            outputs: DashMap::new(),
+            slots: Semaphore::new(session.settings.concurrency),
+            activity: Activity::default(),
+        }
+    }
+
+    pub fn emit(&self, event: Event) {
+        // Nobody may be listening any more, which is no reason to stop a deploy.
+        self.session.settings.events.iter().for_each(|events| drop(events.send(event.clone())));
+    }
+
+    pub fn publish(&self, op: &OpId, outputs: Outputs, complete: bool) {
+        self.session.settings.redactor.add_outputs(&outputs);
+        self.outputs.insert(op.clone(), (outputs, complete));
+    }
+
+    /// A recorded op's spec with today's values, or as it was where those cannot all be had.
+    pub fn resolve_recorded(&self, record: &Record) -> Resolved {
+        let today = Resolved::new(&record.op.spec, self);
+        match record.latest() {
+            Some(then) if !today.certain => Resolved { spec: then.spec.clone(), certain: true },
+            _ => today,
+        }
+    }
+}
+
+impl Scope for Pass<'_> {
+    fn output(&self, need: &Need) -> Lookup {
+        let pick = |outputs: &Outputs, complete: bool| match outputs.get(&need.name) {
+            Some(output) => Lookup::Found(output.clone()),
+            None if complete => Lookup::Absent,
+            None => Lookup::Unknown,
+        };
+        let recorded = || self.session.state.records.get(&need.op)?.applied.as_ref();
+        match self.outputs.get(&need.op) {
+            Some(current) => pick(&current.0, current.1),
+            None => recorded().map_or(Lookup::Unknown, |applied| pick(&applied.outputs, true)),
+        }
+    }
+
+    fn secret(&self, name: &str) -> Lookup {
+        match self.session.secrets.get(name) {
+            Some(Some(secret)) => Lookup::Found(Output::secret(secret.expose())),
+            Some(None) => Lookup::Absent,
+            None => Lookup::Unknown,
+        }
+    }
+}
+
+/// Orders a plan's ops, and refuses them if any cannot run.
+pub(crate) fn order_of(ops: &[Op], sites: &Sites) -> Result<OpOrder> {
+    let ids: std::collections::HashSet<_> = ops.iter().map(|op| &op.id).collect();
+    for op in ops {
+        sites.executor(op)?;
+        if let Some(need) = op.needs.iter().find(|need| !ids.contains(&need.op)) {
+            return Err(Error::refused(format!(
+                "{} needs the output {:?} of {}, which is not in the plan",
+                op.id, need.name, need.op
+            )));
+        }
+    }
+    OpOrder::new(&ops.iter().collect::<Vec<_>>()).map_err(|cycles| {
+        let path: Vec<_> = cycles[0].iter().chain(&cycles[0][..1]).map(|&op| ops[op].id.as_str()).collect();
+        Error::refused(format!("a cycle: {}", path.join(" → ")))
+    })
+}
+
+/// Runs each node the moment that its predecessors have succeeded. A node that never ran gives `None`.
+pub(crate) async fn drive<T, F>(order: &Order, nodes: usize, run: impl Fn(usize) -> F) -> Vec<Option<Result<T>>>
+where
+    F: Future<Output = Result<T>>,
+{
+    let run = &run;
+    // A future is made only when it is first polled, and on the heap: a wide plan has thousands waiting.
+    let start = |node| async move { (node, Box::pin(run(node)).await) };
+    let (mut walk, first) = order.walk();
+    let mut running: FuturesUnordered<_> = first.into_iter().map(start).collect();
+    let mut results: Vec<_> = (0..nodes).map(|_| None).collect();
+    while let Some((node, result)) = running.next().await {
+        if result.is_ok() {
+            running.extend(walk.complete(node).into_iter().map(start));
+        }
+        results[node] = Some(result);
+    }
+    results
+}

@@ -1,0 +1,63 @@
+//! The files in `/shipway/config`, and the name that they are stored under.
+
+use std::collections::BTreeSet;
+
+use serde_json::json;
+use shipway_exec::{Preview, Run};
+use shipway_schema::spec::{RuntimeConfigSpec, output};
+use shipway_schema::{Action, Json, Name, Output, Outputs, reveal};
+
+/// Part of every config's name. A new one restarts every service.
+const FORMAT: &str = "1";
+
+pub const VCS_FILE: &str = "buildvcs.json";
+
+pub struct RuntimeConfig {
+    /// It changes when `files` do, and so restarts what mounts it.
+    pub name: Name,
+    /// By file name.
+    pub files: [(&'static str, String); 2],
+    /// The content of [`VCS_FILE`], which is written in place.
+    pub vcs: Option<String>,
+    pub holds_secret: bool,
+}
+
+impl RuntimeConfig {
+    pub fn new(spec: &RuntimeConfigSpec, run: &Run<'_>) -> Self {
+        let print = |value: &Json| format!("{value:#}\n");
+        let (runtime, resources) = (reveal(&spec.runtime), reveal(&spec.resources));
+        let files = [("runtime.json", print(&runtime.value)), ("resources.json", print(&resources.value))];
+        let digest = run.digest([FORMAT, &files[0].1, &files[1].1].concat());
+        Self {
+            name: spec.name.join(&format!("config-{}", digest.short(12))),
+            files,
+            vcs: spec.vcs.as_ref().map(|vcs| print(&json!(vcs))),
+            holds_secret: runtime.secret || resources.secret,
+        }
+    }
+
+    pub fn outputs(&self) -> Outputs {
+        [(output::NAME.into(), Output::plain(self.name.as_str()))].into()
+    }
+
+    /// `is_stored` says whether the target has a config of this name with this very content.
+    pub fn preview(&self, is_stored: bool, run: &Run<'_>) -> Preview {
+        if !run.is_certain() || !is_stored {
+            let changed: BTreeSet<_> =
+                run.differences().into_iter().filter_map(|difference| difference.path.into_iter().next()).collect();
+            let told = changed.iter().map(|key| {
+                if key == "vcs" { format!("{VCS_FILE} updated in place") } else { format!("{key}.json changed") }
+            });
+            let mut preview = if run.was_deployed() {
+                Preview::new(Action::Update).details(told)
+            } else {
+                Preview::new(Action::Create)
+            };
+            if run.is_certain() && run.was_deployed() && changed.is_empty() {
+                preview.details.push("its runtime config is missing or was changed".into());
+            }
+            return if run.is_certain() { preview.outputs(self.outputs()) } else { preview };
+        }
+        Preview::unchanged(self.outputs())
+    }
+}

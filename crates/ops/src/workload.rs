@@ -1,0 +1,70 @@
+//! The rules for services and jobs that hold on every target.
+
+use shipway_exec::{Difference, Error, Preview, Result, Run};
+use shipway_schema::spec::{ContainerSpec, JobSpec};
+use shipway_schema::{Action, Text};
+
+/// How a service or job differs from its last success, in the stack file's words.
+pub fn differences(run: &Run<'_>) -> Vec<String> {
+    let all = run.differences();
+    let renamed = |difference: &Difference| {
+        all.iter().any(|other| {
+            other.path.last().is_some_and(|key| key == "reference")
+                && other.path[..other.path.len() - 1] == difference.path[..difference.path.len() - 1]
+        })
+    };
+    let mut told: Vec<_> = all
+        .iter()
+        .filter_map(|difference| {
+            let path: Vec<_> = difference.path.iter().map(String::as_str).collect();
+            Some(match (path.as_slice(), difference.texts()) {
+                // The config's own op says which of its files changed.
+                (["config"], _) => "runtime config changed".to_owned(),
+                (["image", "reference"], Some((old, new))) => match (old.rsplit_once(':'), new.rsplit_once(':')) {
+                    (Some((name, old)), Some((same, new))) if name == same => format!("image {old} → {new}"),
+                    _ => format!("image {old} → {new}"),
+                },
+                (["image", "id"], _) if renamed(difference) => return None,
+                (["image", "id"], _) => "the image's tag means another image".to_owned(),
+                (["files" | "texts" | "volumes", path], _) => format!("mount {path} {}", difference.verb()),
+                (["files" | "texts" | "volumes", path, ..], _) => format!("mount {path} changed"),
+                (["temporary", ..], _) => "temporary mounts changed".to_owned(),
+                (["command" | "entrypoint" | "ready" | "live" | "init" | "sidecars", _, ..], _) => {
+                    format!("{} changed", path[0])
+                }
+                (["stop_timeout_ms"], _) => "stopTimeout changed".to_owned(),
+                (["options", key, ..], _) => format!("{key} changed"),
+                (["instances", resource], Some(_)) => format!("{resource} was made anew"),
+                (["instances", ..], None) => return None,
+                _ => difference.to_string(),
+            })
+        })
+        .collect();
+    told.dedup();
+    told
+}
+
+/// A job runs once per change of its inputs; a manual one, each time that it is named.
+pub fn preview_job(spec: &JobSpec, is_manual: bool, run: &Run<'_>) -> Result<Preview> {
+    spec.workload.containers().try_for_each(|container| refuse_exposed_secrets(container, run))?;
+    Ok(match run.record().filter(|record| record.applied.is_some()) {
+        _ if is_manual && run.is_named() => Preview::new(Action::Run).details(["it was named"]),
+        _ if is_manual || run.is_unchanged() => Preview::new(Action::None),
+        Some(record) if record.attempt.is_some() => Preview::new(Action::Run).details(["its last run did not succeed"]),
+        Some(_) => Preview::new(Action::Run).details(differences(run)),
+        None => Preview::new(Action::Create),
+    })
+}
+
+/// The planner refuses the secrets that it can see. An output that a step made from one shows only now.
+pub fn refuse_exposed_secrets(container: &ContainerSpec, run: &Run<'_>) -> Result<()> {
+    refuse_secret_words(container.entrypoint.iter().chain(&container.command).flatten(), run)
+}
+
+pub fn refuse_secret_words<'a>(words: impl IntoIterator<Item = &'a Text>, run: &Run<'_>) -> Result<()> {
+    if words.into_iter().any(Text::is_secret) {
+        let message = format!("a command of {} holds a secret, which others could read there", run.op().description);
+        return Err(Error::refused(message).hint("pass it in `env` or in a mount"));
+    }
+    Ok(())
+}

@@ -1,0 +1,192 @@
+//! Selects the ops of a run, and decides what becomes of recorded ops that are no longer wanted.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use shipway_schema::spec::output;
+use shipway_schema::{
+    Blobs, Disposal, Op, OpId, OpOrder, PLAN_FORMAT, Plan, Presence, Problem, Record, Removal, Retention, Span, State,
+};
+
+/// What a run is asked to do.
+#[derive(Debug, Clone, Default)]
+pub struct Goal {
+    /// Remove what runs, and deploy nothing.
+    pub down: bool,
+    /// Deploy only these entries, as `NAME` or `KIND.NAME`, and what they need.
+    pub names: Vec<String>,
+    pub delete_data: DeleteData,
+    /// The environment has `protect: true`.
+    pub protect: bool,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub enum DeleteData {
+    #[default]
+    Nothing,
+    /// All that is not deployed after the run.
+    All,
+    /// These entries, as `KIND.NAME`.
+    Only(Vec<String>),
+}
+
+impl Goal {
+    /// Whether `op` stands for an entry that was named.
+    pub fn names(&self, op: &OpId) -> bool {
+        self.names.iter().any(|name| is_named(op, name))
+    }
+
+    fn deletes(&self, op: &OpId) -> bool {
+        match &self.delete_data {
+            DeleteData::Nothing => false,
+            DeleteData::All => true,
+            DeleteData::Only(entries) => entries.iter().any(|entry| op.is_within(entry)),
+        }
+    }
+}
+
+fn is_named(op: &OpId, name: &str) -> bool {
+    op.is_entry()
+        && (op.as_str() == name
+            || op.as_str().split_once('.').is_some_and(|(kind, bare)| bare == name && kind != "outputs"))
+}
+
+fn refusal(message: String) -> Problem {
+    Problem::new(Span::default(), message)
+}
+
+/// Plans a run. `declared` are the stack's ops, in order; for `down` they only tell what is protected.
+pub fn plan(declared: Vec<Op>, files: Blobs, state: &State, goal: &Goal) -> Result<Plan, Vec<Problem>> {
+    let protected: HashSet<_> = declared.iter().filter(|op| op.protect).map(|op| op.id.clone()).collect();
+    let declared = if goal.down { Vec::new() } else { declared };
+    let wanted: HashSet<_> = declared.iter().map(|op| op.id.clone()).collect();
+    let ops = select(declared, goal)?;
+    let entries: HashSet<_> = ops.iter().map(|op| op.id.entry()).collect();
+    let in_reach = |op: &OpId| {
+        goal.names.is_empty()
+            || entries.contains(op.entry())
+            || matches!(goal.delete_data, DeleteData::Only(_)) && goal.deletes(op)
+    };
+
+    let records: Vec<&Record> = state.records.values().collect();
+    let gone: Vec<bool> =
+        records.iter().map(|record| !wanted.contains(&record.op.id) && in_reach(&record.op.id)).collect();
+    let holds_data = |at: usize| records[at].retention == Retention::Data;
+    let destroyed: HashSet<&OpId> = (0..records.len())
+        .filter(|&at| gone[at] && holds_data(at))
+        .map(|at| &records[at].op.id)
+        .filter(|op| goal.deletes(op))
+        .collect();
+    check(&records, &wanted, &destroyed, &protected, goal)?;
+
+    // Where the volumes under a database go too, starting its server only to drop it would be wasted.
+    let emptied: HashSet<&str> =
+        destroyed.iter().filter_map(|op| Some(op.as_str().rsplit_once("/volumes.")?.0)).collect();
+    let goes_with_its_store = |op: &Op| op.stored_in.as_ref().is_some_and(|store| emptied.contains(store.as_str()));
+    let order = OpOrder::of_recorded(&records.iter().map(|record| &record.op).collect::<Vec<_>>());
+    let by_step = (0..records.len())
+        .filter(|&at| !wanted.contains(&records[at].op.id) && holds_data(at) && records[at].op.deletes_by_step);
+    let (deleted, kept): (Vec<_>, Vec<_>) = by_step.partition(|&at| destroyed.contains(&records[at].op.id));
+    let remembered = order.with_ancestors(kept);
+    let stepping = deleted.into_iter().filter(|&at| !goes_with_its_store(&records[at].op));
+    let revived = order.with_ancestors(stepping.flat_map(|at| order.predecessors(at)));
+
+    let (mut revivals, mut removals) = (Vec::new(), Vec::new());
+    for at in order.sorted().into_iter().filter(|&at| gone[at]) {
+        let Record { op, presence, retention, applied, .. } = records[at];
+        let is_revived = revived[at] && applied.is_some();
+        let is_in_target = *presence != Presence::Dormant || is_revived;
+        let mut stores = op.needs.iter().filter(|need| need.name == output::INSTANCE).peekable();
+        let has_worked_on_kept_data = *retention == Retention::Memory
+            && goal.down
+            && goal.delete_data != DeleteData::All
+            && stores.peek().is_some()
+            && stores.all(|store| !destroyed.contains(&store.op));
+        let disposal = match (holds_data(at), remembered[at] || has_worked_on_kept_data, is_in_target) {
+            (true, ..) if !destroyed.contains(&op.id) => Disposal::Keep,
+            (true, ..) if goes_with_its_store(op) => Disposal::Forget,
+            (true, ..) | (false, false, true) => Disposal::Delete,
+            (false, true, true) => Disposal::Retire,
+            (false, true, false) => continue,
+            (false, false, false) => Disposal::Forget,
+        };
+        revivals.extend(is_revived.then(|| op.clone()));
+        removals.push(Removal { op: op.id.clone(), disposal });
+    }
+    removals.reverse();
+    Ok(Plan {
+        format: PLAN_FORMAT,
+        deployment: state.deployment.clone(),
+        base_revision: state.revision,
+        ops,
+        revivals,
+        removals,
+        files,
+    })
+}
+
+/// The named entries and what they need, or all where none is named.
+fn select(ops: Vec<Op>, goal: &Goal) -> Result<Vec<Op>, Vec<Problem>> {
+    if goal.names.is_empty() {
+        return Ok(ops);
+    }
+    let unknown = goal.names.iter().filter(|name| !ops.iter().any(|op| is_named(&op.id, name))).map(|name| {
+        let known = ops
+            .iter()
+            .filter(|op| op.id.is_entry() && op.provides != ["images"])
+            .filter_map(|op| op.id.as_str().split_once('.'));
+        let known: BTreeSet<_> = known.filter(|(kind, _)| *kind != "outputs").map(|(_, bare)| bare).collect();
+        refusal(format!("the stack has nothing named {name:?}")).suggest(name, known)
+    });
+    let unknown: Vec<_> = unknown.collect();
+    if !unknown.is_empty() {
+        return Err(unknown);
+    }
+    let named: HashSet<_> = ops.iter().filter(|op| goal.names(&op.id)).map(|op| op.id.entry()).collect();
+    let order = OpOrder::of_recorded(&ops.iter().collect::<Vec<_>>());
+    let selected = order.with_ancestors((0..ops.len()).filter(|&at| named.contains(ops[at].id.entry())));
+    Ok(ops.iter().zip(selected).filter(|(_, selected)| *selected).map(|(op, _)| op.clone()).collect())
+}
+
+/// Refuses to delete data that is protected, that is not there to delete, or that kept data stands on.
+fn check(
+    records: &[&Record],
+    wanted: &HashSet<OpId>,
+    destroyed: &HashSet<&OpId>,
+    protected: &HashSet<OpId>,
+    goal: &Goal,
+) -> Result<(), Vec<Problem>> {
+    let mut problems = BTreeSet::new();
+    let data = || records.iter().filter(|record| record.retention == Retention::Data).map(|record| &record.op);
+    if let DeleteData::Only(entries) = &goal.delete_data {
+        for entry in entries.iter().filter(|entry| !destroyed.iter().any(|op| op.is_within(entry))) {
+            problems.insert(if wanted.contains(entry.as_str()) {
+                refusal(format!("{entry} is still in the stack, so its data stays"))
+                    .hint("remove it from the file, or use `shipway down`")
+            } else {
+                let known: BTreeSet<_> = data().map(|op| op.id.entry()).collect();
+                refusal(format!("the deployment has no data of {entry:?}"))
+                    .hint("write it as KIND.NAME")
+                    .suggest(entry, known)
+            });
+        }
+    }
+    let mut users: HashMap<&OpId, Vec<&OpId>> = HashMap::new();
+    for record in records {
+        record.op.needs.iter().for_each(|need| users.entry(&need.op).or_default().push(&record.op.id));
+    }
+    let staying: HashSet<_> = data().filter(|op| !destroyed.contains(&op.id)).map(|op| op.id.entry()).collect();
+    for op in data().filter(|op| destroyed.contains(&op.id)) {
+        let entry = op.id.entry();
+        if goal.protect || op.protect || protected.contains(&op.id) {
+            problems.insert(refusal(format!("{entry} is protected, so its data cannot be deleted")).hint(
+                "deploy it without `protect: true` first. To delete other data, name it: --delete-data=KIND.NAME",
+            ));
+        }
+        let kept_users = users.get(&op.id).into_iter().flatten().filter(|user| !wanted.contains(user.as_str()));
+        for user in kept_users.map(|user| user.entry()).filter(|user| *user != entry && staying.contains(user)) {
+            let problem = refusal(format!("the data of {user} is kept, and it stands on {entry}"));
+            problems.insert(problem.hint(format!("delete both: --delete-data={entry},{user}")));
+        }
+    }
+    if problems.is_empty() { Ok(()) } else { Err(problems.into_iter().collect()) }
+}

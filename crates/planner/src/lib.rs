@@ -1,0 +1,67 @@
+//! Turns a stack and its recorded state into ops. The same inputs give the same plan, byte for byte.
+//!
+//! [`lower`] gives the ops that a stack wants. [`plan`] selects among them, and decides what becomes of recorded ops
+//! that are no longer wanted.
+
+mod catalog;
+mod container;
+mod data;
+mod disposal;
+mod lowering;
+mod resource;
+mod scope;
+mod value;
+mod workload;
+
+use std::collections::BTreeMap;
+
+pub use disposal::{DeleteData, Goal, plan};
+use shipway_schema::stack::{Catalog, Stack};
+use shipway_schema::{BuildSource, Digest, Json, Op, Problem, Span, Tree, Vcs};
+
+/// All that ops are made from.
+#[derive(Clone, Copy)]
+pub struct Inputs<'a> {
+    pub stack: &'a Stack,
+    pub built_in: &'a Catalog,
+    /// The identity of the main site, which makes resources' IDs unique.
+    pub site: &'a str,
+    pub folder: &'a Folder,
+    /// By target.
+    pub blocks: &'a BTreeMap<String, BlockSchemas>,
+}
+
+/// What was read from the stack's folder.
+#[derive(Debug, Clone, Default)]
+pub struct Folder {
+    pub files: BTreeMap<String, Tree>,
+    pub builds: BTreeMap<BuildSource, Digest>,
+    /// The files that hold secrets.
+    pub withheld: Vec<String>,
+    pub vcs: Option<Vcs>,
+}
+
+/// The JSON Schemas of a target's blocks.
+#[derive(Debug, Clone)]
+pub struct BlockSchemas {
+    pub container: Json,
+    pub volume: Json,
+}
+
+/// The ops of a stack. They are whole only if there is no problem and nothing is unread.
+#[derive(Debug, Default)]
+pub struct Lowered {
+    /// Each after those that it waits for.
+    pub ops: Vec<Op>,
+    pub problems: Vec<Problem>,
+    /// What the stack names that the [`Folder`] lacks. Read it, and lower again.
+    pub unread_files: BTreeMap<String, Span>,
+    pub unread_builds: BTreeMap<BuildSource, Span>,
+}
+
+pub fn lower(inputs: Inputs<'_>) -> Lowered {
+    lowering::Lowering::new(inputs).run()
+}
+
+#[cfg(test)]
+mod tests;

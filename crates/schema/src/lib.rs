@@ -1,0 +1,32 @@
+//! The types that Shipway's crates share. Nothing here does I/O or knows a backend.
+//!
+//! A source gives a [`stack::Stack`]. The planner turns it into a [`Plan`] of [`Op`]s, whose specs hold [`Expr`]s.
+//! Executors get those specs resolved, and what they did is kept in the [`State`].
+
+mod digest;
+mod expr;
+mod files;
+mod name;
+mod op;
+mod plan;
+mod problem;
+mod secret;
+pub mod spec;
+pub mod stack;
+mod state;
+mod template;
+pub mod units;
+
+pub use digest::Digest;
+pub use expr::{Expr, Filter, Lookup, Resolved, Scope, Text, UNKNOWN, escape, reveal};
+pub use files::{Blob, Blobs, BuildSource, Tree, TreeFile, Vcs};
+pub use name::{Deployment, EntryId, Kind, Name, OpId, labels};
+pub use op::{After, Need, Op, OpOrder, Output, Outputs, Site, Stage};
+pub use plan::{Action, Change, Disposal, Impact, PLAN_FORMAT, Plan, Removal};
+pub use problem::{Located, Problem, Source, SourceId, Sources, Span, nearest};
+pub use secret::Secret;
+pub use state::{Applied, Presence, Record, Retention, STATE_FORMAT, State, Update};
+pub use template::{Part, Reference, Template};
+
+/// Any JSON value.
+pub type Json = serde_json::Value;

@@ -1,0 +1,433 @@
+//! A stack for one environment: overrides merged, shorthands expanded and parameters filled in.
+//!
+//! It serializes in the stack file's own shape.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::ser::{SerializeMap, SerializeSeq};
+use serde::{Serialize, Serializer};
+
+use crate::spec::{Ingress, Protocol, SecretFormat};
+use crate::{Deployment, EntryId, Json, Kind, Located, Name, Span, Template};
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+fn seconds<S: Serializer>(duration: &Option<Duration>, serializer: S) -> Result<S::Ok, S::Error> {
+    duration.map(|duration| format!("{}s", duration.as_secs_f64())).serialize(serializer)
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Stack {
+    pub name: Name,
+    #[serde(skip)]
+    pub environment: Environment,
+    #[serde(flatten)]
+    pub entries: Entries,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub outputs: BTreeMap<String, Template>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub classes: BTreeMap<String, Class>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub providers: BTreeMap<String, Provider>,
+}
+
+impl Stack {
+    pub fn deployment(&self) -> Deployment {
+        Deployment { stack: self.name.clone(), environment: self.environment.name.clone() }
+    }
+}
+
+/// The classes and providers that every stack has.
+#[derive(Debug, Clone, Default)]
+pub struct Catalog {
+    pub classes: BTreeMap<String, Class>,
+    pub providers: BTreeMap<String, Provider>,
+}
+
+/// Where the stack goes.
+#[derive(Debug, Clone)]
+pub struct Environment {
+    pub name: Name,
+    pub target: Located<String>,
+    pub context: Option<String>,
+    pub namespace: Option<String>,
+    pub registry: Option<String>,
+    pub pull_secret: Option<String>,
+    pub protect: bool,
+}
+
+/// What a stack declares, or what a provider brings along for each resource.
+#[derive(Debug, Clone, Default, Serialize)]
+pub struct Entries {
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub secrets: BTreeMap<Name, SecretEntry>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub volumes: BTreeMap<Name, Volume>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub resources: BTreeMap<Name, Resource>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub jobs: BTreeMap<Name, Job>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub services: BTreeMap<Name, Service>,
+    /// Entries that are declared but not there, so that a reference to one gets the right error, or no second one.
+    #[serde(skip)]
+    pub omitted: BTreeMap<(Kind, String), Omission>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Omission {
+    /// Its `only` leaves out this target.
+    OtherTarget,
+    /// It has a problem that is already reported.
+    Invalid,
+}
+
+impl Entries {
+    pub fn names(&self, kind: Kind) -> Vec<&Name> {
+        match kind {
+            Kind::Secrets => self.secrets.keys().collect(),
+            Kind::Volumes => self.volumes.keys().collect(),
+            Kind::Resources => self.resources.keys().collect(),
+            Kind::Jobs => self.jobs.keys().collect(),
+            Kind::Services => self.services.keys().collect(),
+        }
+    }
+
+    /// The declared name that equals `name`.
+    pub fn find(&self, kind: Kind, name: &str) -> Option<&Name> {
+        match kind {
+            Kind::Secrets => self.secrets.get_key_value(name).map(|(name, _)| name),
+            Kind::Volumes => self.volumes.get_key_value(name).map(|(name, _)| name),
+            Kind::Resources => self.resources.get_key_value(name).map(|(name, _)| name),
+            Kind::Jobs => self.jobs.get_key_value(name).map(|(name, _)| name),
+            Kind::Services => self.services.get_key_value(name).map(|(name, _)| name),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct SecretEntry {
+    #[serde(flatten)]
+    pub source: SecretSource,
+    #[serde(skip_serializing_if = "is_default")]
+    pub optional: bool,
+    #[serde(skip)]
+    pub span: Span,
+}
+
+#[derive(Debug, Clone, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum SecretSource {
+    Env(Located<String>),
+    File(Located<String>),
+    Command(Located<Vec<String>>),
+    Generate { bytes: u32, format: SecretFormat },
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Volume {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub size: Option<Template>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub protect: bool,
+    #[serde(flatten)]
+    pub blocks: Blocks,
+    #[serde(skip)]
+    pub span: Span,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Resource {
+    pub class: Located<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub provider: Option<Located<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub with: Option<Data>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub inputs: BTreeMap<String, Located<String>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub requires: Vec<Located<EntryId>>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub protect: bool,
+    #[serde(skip)]
+    pub span: Span,
+}
+
+/// The blocks named for targets, such as `docker:`.
+pub type Blocks = BTreeMap<String, Data>;
+
+/// What services and jobs share.
+#[derive(Debug, Clone, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Workload {
+    #[serde(flatten)]
+    pub main: Container,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub init: Vec<NamedContainer>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub sidecars: Vec<NamedContainer>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub requires: Vec<Located<EntryId>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub uses: Vec<Located<String>>,
+    #[serde(skip_serializing_if = "Option::is_none", serialize_with = "seconds")]
+    pub stop_timeout: Option<Duration>,
+    #[serde(skip_serializing_if = "Option::is_none", serialize_with = "seconds")]
+    pub timeout: Option<Duration>,
+    #[serde(skip)]
+    pub span: Span,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Service {
+    #[serde(flatten)]
+    pub workload: Workload,
+    /// In the order written: the first TCP port is the default probe.
+    #[serde(skip_serializing_if = "Vec::is_empty", serialize_with = "ports_by_name")]
+    pub ports: Vec<Port>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ready: Option<Probe>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub live: Option<Probe>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replicas: Option<Located<u32>>,
+}
+
+fn ports_by_name<S: Serializer>(ports: &[Port], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(ports.iter().map(|port| (&port.name, port)))
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Job {
+    #[serde(flatten)]
+    pub workload: Workload,
+    #[serde(skip_serializing_if = "is_default")]
+    pub manual: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub schedule: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct NamedContainer {
+    pub name: Name,
+    #[serde(flatten)]
+    pub container: Container,
+}
+
+#[derive(Debug, Clone, Default, Serialize)]
+pub struct Container {
+    /// None after a reported problem.
+    #[serde(flatten)]
+    pub image: Option<Image>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub entrypoint: Option<Vec<Template>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub command: Option<Vec<Template>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub workdir: Option<Template>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub user: Option<Template>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub env: BTreeMap<String, Template>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub mounts: BTreeMap<String, Located<Mount>>,
+    #[serde(skip_serializing_if = "Amounts::is_empty")]
+    pub limits: Amounts,
+    #[serde(skip_serializing_if = "Amounts::is_empty")]
+    pub requests: Amounts,
+    #[serde(flatten)]
+    pub blocks: Blocks,
+}
+
+#[derive(Debug, Clone, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Image {
+    Image(Template),
+    Build(Build),
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Build {
+    pub context: Located<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dockerfile: Option<Located<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub target: Option<Template>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub args: BTreeMap<String, Template>,
+}
+
+#[derive(Debug, Clone, Default, Serialize)]
+pub struct Amounts {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cpu: Option<Template>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub memory: Option<Template>,
+}
+
+impl Amounts {
+    fn is_empty(&self) -> bool {
+        self.cpu.is_none() && self.memory.is_none()
+    }
+}
+
+#[derive(Debug, Clone, Serialize)]
+#[serde(untagged)]
+pub enum Mount {
+    Volume {
+        volume: Located<String>,
+        #[serde(rename = "readOnly", skip_serializing_if = "is_default")]
+        read_only: bool,
+    },
+    File {
+        file: Template,
+    },
+    Text {
+        text: Template,
+    },
+    Secret {
+        secret: Located<String>,
+    },
+    Temporary {
+        temporary: bool,
+    },
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Port {
+    #[serde(skip)]
+    pub name: Name,
+    pub port: u16,
+    #[serde(skip_serializing_if = "is_default")]
+    pub protocol: Protocol,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub publish: Option<Located<std::net::SocketAddr>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ingress: Option<Ingress>,
+    #[serde(skip)]
+    pub span: Span,
+}
+
+#[derive(Debug, Clone, Serialize)]
+#[serde(untagged)]
+pub enum Probe {
+    Http {
+        http: Template,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        port: Option<Located<String>>,
+    },
+    Tcp {
+        tcp: Located<String>,
+    },
+    Exec {
+        exec: Vec<Template>,
+    },
+}
+
+/// A typed set of outputs.
+#[derive(Debug, Clone, Serialize)]
+pub struct Class {
+    pub outputs: BTreeMap<String, crate::spec::OutputType>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub default: Option<Located<String>>,
+    #[serde(skip)]
+    pub span: Span,
+}
+
+/// A way to make resources of one class.
+#[derive(Debug, Clone, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Provider {
+    pub class: Located<String>,
+    /// The JSON Schema of a resource's `with`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub with: Option<Located<Json>>,
+    /// Keys of `with` that cannot change once the resource exists.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub immutable: Vec<Located<String>>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub inputs: BTreeMap<String, Input>,
+    /// The input that holds all of a resource's data.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stored_in: Option<Located<String>>,
+    #[serde(flatten)]
+    pub entries: Entries,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ensure: Option<Step>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub delete: Option<Step>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub outputs: BTreeMap<String, Template>,
+    #[serde(skip)]
+    pub span: Span,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Input {
+    pub class: Located<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub default: Option<Located<Name>>,
+}
+
+/// A provider's one-off container.
+#[derive(Debug, Clone, Serialize)]
+pub struct Step {
+    #[serde(flatten)]
+    pub container: Container,
+    #[serde(skip_serializing_if = "Option::is_none", serialize_with = "seconds")]
+    pub timeout: Option<Duration>,
+}
+
+/// A value whose shape a schema other than the stack file's gives: a provider's `with`, or a target's block.
+#[derive(Debug, Clone)]
+pub enum Data {
+    Null(Span),
+    /// `bare` if it was written without quotes, and so may be a number or a boolean.
+    Scalar {
+        text: Template,
+        bare: bool,
+    },
+    List(Vec<Data>, Span),
+    Map(Vec<(Located<String>, Data)>, Span),
+}
+
+impl Data {
+    pub fn span(&self) -> Span {
+        match self {
+            Self::Scalar { text, .. } => text.span,
+            Self::Null(span) | Self::List(_, span) | Self::Map(_, span) => *span,
+        }
+    }
+
+    /// The number or boolean that `text` is, if it would be written back the same. So `1.10` and `0755` stay text.
+    pub fn typed(text: &str) -> Option<Json> {
+        let value: Json = serde_json::from_str(text).ok()?;
+        let written = value.to_string();
+        ((value.is_number() || value.is_boolean()) && written == text).then_some(value)
+    }
+}
+
+impl Serialize for Data {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::Null(_) => serializer.serialize_none(),
+            Self::Scalar { text, bare } => match text.as_text().filter(|_| *bare).and_then(Self::typed) {
+                Some(value) => value.serialize(serializer),
+                None => text.serialize(serializer),
+            },
+            Self::List(items, _) => {
+                let mut list = serializer.serialize_seq(Some(items.len()))?;
+                items.iter().try_for_each(|item| list.serialize_element(item))?;
+                list.end()
+            }
+            Self::Map(fields, _) => {
+                let mut map = serializer.serialize_map(Some(fields.len()))?;
+                fields.iter().try_for_each(|(key, value)| map.serialize_entry(key, value))?;
+                map.end()
+            }
+        }
+    }
+}

@@ -1,0 +1,158 @@
+//! Chooses an environment, and decodes the stack as it is there.
+
+use shipway_schema::stack::{Environment, Stack};
+use shipway_schema::{Deployment, Located, Name, Problem, Span, Template};
+use shipway_yaml::{Entry, Node};
+
+use crate::decode::{Decoder, Parameters};
+use crate::grammar::STACK;
+use crate::merge::merge;
+use crate::{LIMITS, Selection};
+
+const MOST_ENVIRONMENTS: usize = 100;
+const DEFAULT_TARGET: &str = "docker";
+
+/// A normalized stack file.
+pub(crate) struct Document<'a> {
+    pub root: &'a Node,
+    pub targets: &'a [&'a str],
+    pub problems: &'a mut Vec<Problem>,
+}
+
+impl<'a> Document<'a> {
+    fn decoder<'d>(&'d mut self, environment: &'d str, target: &'d str, parameters: &'d Parameters) -> Decoder<'d> {
+        let budget = LIMITS.text_bytes;
+        Decoder { targets: self.targets, target, environment, parameters, problems: self.problems, budget }
+    }
+
+    /// The stack in the selected environment, and in each of the others, whose mistakes are the file's too.
+    pub fn stacks(&mut self, selection: &Selection) -> (Option<Stack>, Vec<Stack>) {
+        let root = self.root;
+        let declared = self.decoder("", "", &Parameters::new()).section(root, "environments");
+        if let Some((key, _)) = declared.get(MOST_ENVIRONMENTS) {
+            let problem = Problem::new(key.span, format!("a file has at most {MOST_ENVIRONMENTS} environments"));
+            self.problems.push(problem.hint("one key with a pattern, such as pr-*, stands for many"));
+            return (None, Vec::new());
+        }
+        let wanted = selection.environment.as_deref().unwrap_or(Deployment::DEFAULT_ENVIRONMENT);
+        let entry = find(declared, wanted);
+        let name = if entry.is_some() || wanted == Deployment::DEFAULT_ENVIRONMENT {
+            self.decoder("", "", &Parameters::new()).name(wanted, Span::default())
+        } else {
+            let known = declared.iter().map(|(key, _)| &***key).chain([Deployment::DEFAULT_ENVIRONMENT]);
+            let problem = Problem::new(Span::default(), format!("the stack has no environment {wanted:?}"));
+            self.problems.push(problem.suggest(wanted, known));
+            None
+        };
+        let selected = name.and_then(|name| self.stack(name, entry.map(|(_, node)| node), selection, true));
+
+        let unselected = Selection { name: selection.name.clone(), ..Selection::default() };
+        let others = declared.iter().filter(|other| !entry.is_some_and(|entry| std::ptr::eq(entry, *other)));
+        let others = others.filter_map(|(key, node)| {
+            let name = self.decoder("", "", &Parameters::new()).name(&key.replace('*', "x"), key.span)?;
+            self.stack(name, Some(node), &unselected, false)
+        });
+        let others = others.collect();
+        (selected, others)
+    }
+
+    fn stack(
+        &mut self,
+        name: Name,
+        settings: Option<&Node>,
+        selection: &Selection,
+        is_selected: bool,
+    ) -> Option<Stack> {
+        let root = self.root;
+        let settings = settings.cloned().unwrap_or_else(|| Node::map([], Span::default()));
+        let parameters = self.parameters(&name, &settings, selection, is_selected);
+
+        let mut decoder = self.decoder(name.as_str(), "", &parameters);
+        decoder.record(&settings);
+        let written = settings.get("target").and_then(|target| decoder.target_name(target));
+        let given = |target: &str| Located { value: target.to_owned(), span: Span::default() };
+        let target = selection.target.as_deref().map(given).or(written).unwrap_or_else(|| given(DEFAULT_TARGET));
+        let [context, namespace, registry, pull_secret] = ["context", "namespace", "registry", "pullSecret"]
+            .map(|key| Some(decoder.optional_text(&settings, key)?.value));
+        let protect = decoder.flag(&settings, "protect");
+        let merged = match settings.get("override").filter(|over| decoder.record(over).is_some()) {
+            Some(over) => merge(&STACK, Some(root), over),
+            None => root.clone(),
+        };
+
+        let mut decoder = self.decoder(name.as_str(), &target, &parameters);
+        let stack_name = selection.name.clone().or_else(|| {
+            let top = Node { span: root.entries().first().map_or(root.span, |(key, _)| key.span), ..root.clone() };
+            let text = decoder.required(&top, "name", "a stack file", "shop").and_then(|node| decoder.text(node))?;
+            decoder.name(&text, text.span)
+        });
+        let entries = decoder.entries(&merged);
+        let outputs = decoder.named(&merged, "outputs", Decoder::template);
+        let catalog = decoder.catalog(&merged);
+        // Under any name, the rest of the file can still be checked.
+        let stack_name = stack_name.unwrap_or_else(|| name.clone());
+        let environment = Environment { name, target, context, namespace, registry, pull_secret, protect };
+        Some(Stack {
+            name: stack_name,
+            environment,
+            entries,
+            outputs,
+            classes: catalog.classes,
+            providers: catalog.providers,
+        })
+    }
+
+    /// A value from `--set` wins over the environment's, and that over the default.
+    fn parameters(
+        &mut self,
+        environment: &Name,
+        settings: &Node,
+        selection: &Selection,
+        is_selected: bool,
+    ) -> Parameters {
+        let (root, none) = (self.root, Parameters::new());
+        let mut decoder = self.decoder(environment.as_str(), "", &none);
+        let declared = decoder.named(root, "parameters", |decoder, node| {
+            decoder.record(node);
+            Some((node.span, node.get("default").map(|default| decoder.template(default))))
+        });
+        let mut values: std::collections::BTreeMap<_, _> =
+            declared.iter().map(|(name, (_, default))| (name.clone(), default.clone())).collect();
+        let written: Vec<_> = decoder.section(settings, "parameters").iter().collect();
+        let written = written.into_iter().map(|(key, value)| (key.to_string(), key.span, decoder.template(value)));
+        let given = selection
+            .set
+            .iter()
+            .map(|(name, value)| (name.clone(), Span::default(), Some(Template::text(value, Span::default()))));
+        for (name, span, value) in written.chain(given).collect::<Vec<_>>() {
+            match values.get_mut(&name) {
+                Some(slot) => *slot = Some(value),
+                None => {
+                    let problem = Problem::new(span, format!("the stack has no parameter {name:?} to set"));
+                    self.problems.push(problem.hint("declare it under `parameters`").suggest(&name, declared.keys()));
+                }
+            }
+        }
+        for (name, _) in values.iter().filter(|(_, value)| is_selected && value.is_none()) {
+            let problem = Problem::new(declared[name].0, format!("the parameter {name:?} has no value"));
+            self.problems.push(problem.hint(format!("pass --set {name}=VALUE, or give it a default")));
+        }
+        values.into_iter().map(|(name, value)| (name, value.flatten())).collect()
+    }
+}
+
+/// The environment of this name, or else the longest pattern that matches it.
+fn find<'n>(declared: &'n [Entry], name: &str) -> Option<&'n Entry> {
+    let exact = declared.iter().find(|(key, _)| &***key == name);
+    // A pattern never takes the default environment, or a bare `up` could deploy to a cluster.
+    let patterns =
+        declared.iter().rev().filter(|(key, _)| name != Deployment::DEFAULT_ENVIRONMENT && matches(key, name));
+    exact.or_else(|| patterns.max_by_key(|(key, _)| key.len()))
+}
+
+fn matches(pattern: &str, name: &str) -> bool {
+    let pieces: Vec<_> = pattern.split('*').collect();
+    let [first, middle @ .., last] = pieces.as_slice() else { return false };
+    let rest = name.strip_prefix(first).and_then(|rest| rest.strip_suffix(last));
+    rest.and_then(|rest| middle.iter().try_fold(rest, |rest, piece| Some(rest.split_once(piece)?.1))).is_some()
+}

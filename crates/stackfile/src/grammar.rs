@@ -1,0 +1,282 @@
+//! The stack file's keys, stated once. Unknown keys, shorthands, overrides and the JSON Schema all follow from this.
+
+use std::sync::{Arc, LazyLock};
+
+#[derive(Clone)]
+pub(crate) enum Shape {
+    Text,
+    Integer,
+    Boolean,
+    /// A list of words, or one line that is split as a shell would split it.
+    Command,
+    /// Some other schema gives its shape.
+    Any,
+    List(Arc<Shape>),
+    /// The user chooses the keys.
+    Map(Arc<Shape>),
+    /// A list, or a map by name.
+    Named(Arc<Shape>),
+    Record(Arc<Record>),
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Record {
+    /// What it is called in an error.
+    pub title: &'static str,
+    pub fields: Vec<Field>,
+    /// The key that a single value in its place is short for.
+    pub shorthand: Option<&'static str>,
+    /// Keys of which only one may stand.
+    pub either: &'static [&'static str],
+    /// An override that chooses among `either` replaces the whole record.
+    pub whole: bool,
+    /// An override that changes the first key drops the second.
+    pub resets: Option<(&'static str, &'static str)>,
+    /// It takes blocks named for targets.
+    pub blocks: bool,
+}
+
+#[derive(Clone)]
+pub(crate) struct Field {
+    pub key: &'static str,
+    pub shape: Shape,
+    pub about: &'static str,
+}
+
+impl Record {
+    fn new(title: &'static str, fields: impl IntoIterator<Item = Field>) -> Self {
+        Self { title, fields: fields.into_iter().collect(), ..Self::default() }
+    }
+
+    fn shape(self) -> Shape {
+        Shape::Record(Arc::new(self))
+    }
+
+    pub fn field(&self, key: &str) -> Option<&Shape> {
+        self.fields.iter().find(|field| field.key == key).map(|field| &field.shape)
+    }
+}
+
+use Shape::{Any, Boolean, Command, Integer, Text};
+
+fn key(key: &'static str, shape: Shape, about: &'static str) -> Field {
+    Field { key, shape, about }
+}
+
+fn list(of: Shape) -> Shape {
+    Shape::List(Arc::new(of))
+}
+
+fn map(of: Shape) -> Shape {
+    Shape::Map(Arc::new(of))
+}
+
+fn only() -> Field {
+    key("only", list(Text), "The targets on which this entry exists. By default, all.")
+}
+
+fn protect() -> Field {
+    key("protect", Boolean, "Refuse to delete the data, even with --delete-data.")
+}
+
+fn requires() -> Field {
+    key("requires", list(Text), "Entries, as KIND.NAME, that must be ready or complete first.")
+}
+
+fn secret() -> Shape {
+    let generate = [
+        key("bytes", Integer, "How many random bytes. By default, 32."),
+        key("format", Text, "hex (the default), base64 or base32."),
+    ];
+    let fields = [
+        key("env", Text, "The environment variable that holds it."),
+        key("file", Text, "The file that holds it."),
+        key("command", Command, "The program that prints it."),
+        key("generate", Record::new("generate", generate).shape(), "Made once, and kept in the target."),
+        key("optional", Boolean, "Go on without it if its variable or file is missing."),
+        only(),
+    ];
+    Record { either: &["env", "file", "command", "generate"], whole: true, ..Record::new("a secret", fields) }.shape()
+}
+
+fn volume() -> Shape {
+    let fields = [key("size", Text, "Such as 5Gi."), protect(), only()];
+    Record { blocks: true, ..Record::new("a volume", fields) }.shape()
+}
+
+fn resource() -> Shape {
+    let fields = [
+        key("class", Text, "Its type, such as postgres.database."),
+        key("provider", Text, "What makes it. By default, the class's default."),
+        key("with", Any, "What to ask of the provider."),
+        key("inputs", map(Text), "The resources that it is made from, by the provider's names for them."),
+        requires(),
+        protect(),
+        only(),
+    ];
+    Record { resets: Some(("provider", "with")), ..Record::new("a resource", fields) }.shape()
+}
+
+fn container(title: &'static str, more: impl IntoIterator<Item = Field>) -> Shape {
+    let build = [
+        key("context", Text, "The folder to build from."),
+        key("dockerfile", Text, "Relative to the context. By default, Dockerfile."),
+        key("target", Text, "The stage to build."),
+        key("args", map(Text), "Values for ARG."),
+    ];
+    let mount = [
+        key("volume", Text, "A volume, by name."),
+        key("file", Text, "A file or folder, copied in."),
+        key("text", Text, "A file with this text."),
+        key("secret", Text, "A file with this secret, by name."),
+        key(
+            "temporary",
+            Boolean,
+            "An empty folder, shared with the init containers and sidecars that mount the same path.",
+        ),
+        key("readOnly", Boolean, "For a volume."),
+    ];
+    let build = Record { shorthand: Some("context"), ..Record::new("a build", build) };
+    let either = &["volume", "file", "text", "secret", "temporary"];
+    let mount = Record { either, whole: true, ..Record::new("a mount", mount) };
+    let amounts =
+        |title| Record::new(title, [key("cpu", Text, "Such as 0.5."), key("memory", Text, "Such as 512Mi.")]).shape();
+    let fields = [
+        key("image", Text, "The image to run."),
+        key("build", build.shape(), "A folder with a Dockerfile, to build the image from."),
+        key("entrypoint", Command, "Replaces the image's ENTRYPOINT, and drops its CMD."),
+        key("command", Command, "Replaces the image's CMD."),
+        key("workdir", Text, "Replaces the image's WORKDIR."),
+        key("user", Text, "Replaces the image's USER."),
+        key("env", map(Text), "Environment variables."),
+        key("mounts", map(mount.shape()), "What stands at each path."),
+        key("limits", amounts("limits"), "The most that it may use."),
+        key("requests", amounts("requests"), "What is set aside for it."),
+    ];
+    Record { either: &["image", "build"], blocks: true, ..Record::new(title, fields.into_iter().chain(more)) }.shape()
+}
+
+fn workload(title: &'static str, more: impl IntoIterator<Item = Field>) -> Shape {
+    let named = |title| Shape::Named(Arc::new(container(title, [key("name", Text, "Its name, in a list.")])));
+    let fields = [
+        key("init", named("an init container"), "Containers that run to completion first, in order."),
+        key("sidecars", named("a sidecar"), "Containers that run beside it, and share its localhost."),
+        requires(),
+        key("uses", list(Text), "Resources to list in resources.json, beside those that it refers to."),
+        key("stopTimeout", Text, "How long it may take to stop before it is killed. By default, 10s."),
+        key("timeout", Text, "How long it may take to be ready, or to complete. By default, 120s."),
+        only(),
+    ];
+    container(title, fields.into_iter().chain(more))
+}
+
+fn service() -> Shape {
+    let ingress = [
+        key("host", Text, "The public host name."),
+        key("path", Text, "The path prefix. By default, /."),
+        key("class", Text, "The ingress class."),
+        key("tls", Text, "true, or the name of the Secret that holds the certificate."),
+        key("annotations", map(Text), "For the ingress controller."),
+    ];
+    let ingress = Record { shorthand: Some("host"), ..Record::new("an ingress", ingress) };
+    let port = [
+        key("port", Integer, "The port that the container listens on."),
+        key("protocol", Text, "tcp (the default) or udp."),
+        key("publish", Text, "A port on this machine, as PORT or ADDRESS:PORT. 0 is any free one."),
+        key("ingress", ingress.shape(), "A public host name, on clusters."),
+    ];
+    let port = Record { shorthand: Some("port"), ..Record::new("a port", port) };
+    let probe = [
+        key("http", Text, "A path that must answer with a status from 200 to 399."),
+        key("port", Text, "For http: the port's name. By default, the one named http, or else the first."),
+        key("tcp", Text, "The name of a port that must accept connections."),
+        key("exec", Command, "A program in the container that must exit with 0."),
+    ];
+    let probe = Record { either: &["http", "tcp", "exec"], whole: true, ..Record::new("a probe", probe) }.shape();
+    let fields = [
+        key("ports", map(port.shape()), "The ports that it listens on, by name."),
+        key("ready", probe.clone(), "How to tell that it serves."),
+        key("live", probe, "How a cluster tells that it must be restarted."),
+        key("replicas", Integer, "How many copies run. By default, 1."),
+    ];
+    workload("a service", fields)
+}
+
+fn entries() -> [Field; 5] {
+    let job = [
+        key("manual", Boolean, "Run only when named to `shipway up`."),
+        key("schedule", Text, "A cron schedule, on clusters."),
+    ];
+    [
+        key("secrets", map(secret()), "Values that are never shown."),
+        key("volumes", map(volume()), "Folders that keep their data."),
+        key("resources", map(resource()), "Databases and other typed things that providers make."),
+        key("jobs", map(workload("a job", job)), "Containers that run to completion, once per change of their inputs."),
+        key("services", map(service()), "Containers that keep running."),
+    ]
+}
+
+fn provider() -> Shape {
+    let input = [
+        key("class", Text, "The class that it must have."),
+        key("default", Text, "The resource to use when it is not bound. It is made if it is not declared."),
+    ];
+    let step = container("a step", [key("timeout", Text, "How long it may run. By default, 120s.")]);
+    let fields = [
+        key("class", Text, "The class of the resources that it makes."),
+        key("with", Any, "The JSON Schema of a resource's `with`."),
+        key("immutable", list(Text), "Keys of `with` that cannot change once the resource exists."),
+        key("inputs", map(Record::new("an input", input).shape()), "The resources that it makes one from."),
+        key("storedIn", Text, "The input that holds all of a resource's data."),
+        key("ensure", step.clone(), "Makes the resource, or brings it up to date. It must be safe to repeat."),
+        key("delete", step, "Deletes the resource and its data. It must be safe to repeat."),
+        key("outputs", map(Text), "The outputs that do not come from the result of `ensure`."),
+    ];
+    Record::new("a provider", fields.into_iter().chain(entries())).shape()
+}
+
+/// What an override may change.
+fn body() -> Vec<Field> {
+    let class = [
+        key(
+            "outputs",
+            map(Text),
+            "Each output's type: string, integer, boolean or secret, with ? if it may be absent.",
+        ),
+        key("default", Text, "The provider of resources that name none."),
+    ];
+    let fields = [
+        key("outputs", map(Text), "Values that `shipway output` prints."),
+        key("classes", map(Record::new("a class", class).shape()), "Types of resources."),
+        key("providers", map(provider()), "Ways to make resources."),
+    ];
+    entries().into_iter().chain(fields).collect()
+}
+
+pub(crate) static STACK: LazyLock<Shape> = LazyLock::new(|| {
+    let parameter = [
+        key("default", Text, "Its value where none is set. Without one, it is required."),
+        key("description", Text, "What it is for."),
+    ];
+    let parameter = Record { shorthand: Some("default"), ..Record::new("a parameter", parameter) };
+    let environment = [
+        key("target", Text, "docker (the default) or kube."),
+        key("context", Text, "The Docker or kubeconfig context."),
+        key("namespace", Text, "The namespace, on clusters."),
+        key("registry", Text, "Where built images go, for clusters."),
+        key("pullSecret", Text, "The cluster's credential for the registry."),
+        protect(),
+        key("parameters", map(Text), "Values for the stack's parameters."),
+        key("override", Record::new("an override", body()).shape(), "Merged over the stack."),
+    ];
+    let fields = [
+        key("name", Text, "The stack's name."),
+        key("parameters", map(parameter.shape()), "Values that differ between environments or runs."),
+        key(
+            "environments",
+            map(Record::new("an environment", environment).shape()),
+            "Places to deploy to. A key may hold *.",
+        ),
+    ];
+    Record::new("a stack file", fields.into_iter().chain(body())).shape()
+});

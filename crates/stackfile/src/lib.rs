@@ -1,0 +1,134 @@
+//! Reads `shipway.yaml`, and the secrets and files that it names.
+//!
+//! Reading goes on past a mistake, so that one pass reports them all. A stack that came with problems is only good
+//! for finding more.
+
+mod decode;
+mod environment;
+mod files;
+mod grammar;
+mod json_schema;
+mod merge;
+mod normalize;
+mod secrets;
+mod vcs;
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+pub use files::{FILES_LIMIT, FileReader, digest_build};
+pub use json_schema::json_schema;
+pub use secrets::{Commands, read_secrets, secret_files};
+use shipway_schema::stack::{Catalog, Stack};
+use shipway_schema::{Name, Problem, Sources, Span};
+use shipway_yaml::{Limits, Node, Value};
+pub use vcs::read_vcs;
+
+use crate::decode::{Decoder, Parameters};
+use crate::environment::Document;
+use crate::normalize::Normalizer;
+
+/// The names that a stack file is looked for under.
+pub const FILE_NAMES: [&str; 2] = ["shipway.yaml", "shipway.yml"];
+
+const MOST_BYTES: u64 = 4 << 20;
+const LIMITS: Limits = Limits { depth: 64, values: 500_000, text_bytes: 16 << 20 };
+
+const BUILT_IN: [(&str, &str); 2] = [
+    ("built-in postgres.yaml", include_str!("../builtin/postgres.yaml")),
+    ("built-in redis.yaml", include_str!("../builtin/redis.yaml")),
+];
+
+/// What the command line says about how to read the file.
+#[derive(Debug, Clone, Default)]
+pub struct Selection {
+    pub environment: Option<String>,
+    pub target: Option<String>,
+    pub name: Option<Name>,
+    /// Parameters' values. They are plain text.
+    pub set: Vec<(String, String)>,
+}
+
+#[derive(Debug, Default)]
+pub struct Loaded {
+    /// In the selected environment.
+    pub stack: Option<Stack>,
+    /// In each of the other environments.
+    pub others: Vec<Stack>,
+    pub built_in: Catalog,
+    pub sources: Sources,
+    pub problems: Vec<Problem>,
+}
+
+/// Reads the file at `path`. `targets` are the names that `target`, `only` and blocks may use.
+pub fn load(path: &Path, selection: &Selection, targets: &[&str]) -> Loaded {
+    match read_text(path, MOST_BYTES) {
+        Ok(text) => parse(&path.display().to_string(), &text, selection, targets),
+        Err(error) => {
+            let problem = Problem::new(Span::default(), format!("cannot read {}: {error}", path.display()));
+            let hint = match error.kind() {
+                io::ErrorKind::NotFound => "`shipway init` starts a stack file, and -f names one in another place",
+                io::ErrorKind::InvalidData => "save it as UTF-8",
+                io::ErrorKind::FileTooLarge => "mount large text as a file",
+                _ => "check the path and its permissions",
+            };
+            Loaded { problems: vec![problem.hint(hint)], ..Loaded::default() }
+        }
+    }
+}
+
+/// Reads a stack file's text. Problems call it `name`.
+pub fn parse(name: &str, text: &str, selection: &Selection, targets: &[&str]) -> Loaded {
+    let mut loaded = Loaded::default();
+    let Some(root) = loaded.document(name, text, targets) else { return loaded };
+    (loaded.stack, loaded.others) = Document { root: &root, targets, problems: &mut loaded.problems }.stacks(selection);
+
+    for (name, text) in BUILT_IN {
+        let Some(root) = loaded.document(name, text, targets) else { continue };
+        let (parameters, problems) = (&Parameters::new(), &mut loaded.problems);
+        let catalog = Decoder { targets, target: "", environment: "", parameters, problems, budget: 0 }.catalog(&root);
+        loaded.built_in.classes.extend(catalog.classes);
+        loaded.built_in.providers.extend(catalog.providers);
+    }
+    loaded
+}
+
+impl Loaded {
+    /// The one document in `text`, normalized.
+    fn document(&mut self, name: &str, text: &str, targets: &[&str]) -> Option<Node> {
+        let text = text.trim_start_matches('\u{feff}');
+        let source = self.sources.add(name, text);
+        let documents = shipway_yaml::parse(text, source, LIMITS, &mut self.problems)?;
+        let problem = match documents.as_slice() {
+            [root @ Node { value: Value::Map(_), .. }] => {
+                return Some(Normalizer { targets, problems: &mut self.problems }.node(&grammar::STACK, root));
+            }
+            [] => Problem::new(Span::default(), format!("{name} is empty")).hint("`shipway init` starts a stack file"),
+            [root] => Problem::new(root.span, format!("a stack file is a map, but this is {}", root.kind()))
+                .hint("start with name: and services:"),
+            [_, second, ..] => Problem::new(second.span, "a stack file has one document")
+                .label("a second one starts here")
+                .hint("remove the --- line above it"),
+        };
+        self.problems.push(problem);
+        None
+    }
+}
+
+/// Reads at most `limit` bytes, so that a huge or endless file is refused at once.
+fn read_bytes(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take(limit + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > limit {
+        return Err(io::Error::new(io::ErrorKind::FileTooLarge, format!("it is larger than {} MiB", limit >> 20)));
+    }
+    Ok(bytes)
+}
+
+fn read_text(path: &Path, limit: u64) -> io::Result<String> {
+    io::read_to_string(read_bytes(path, limit)?.as_slice())
+}
+
+#[cfg(test)]
+mod tests;
