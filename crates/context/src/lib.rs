@@ -29,11 +29,13 @@ fn at(path: &Path) -> impl FnOnce(io::Error) -> Error {
     move |source| Error::Read { path: path.to_owned(), source }
 }
 
+type Item = (PathBuf, fs::Metadata);
+
 /// The files that a build can see.
 pub struct Context {
     root: PathBuf,
     /// Relative to `root`, each folder before its content.
-    items: Vec<(PathBuf, fs::Metadata)>,
+    items: Vec<Item>,
     dockerfile: String,
 }
 
@@ -49,10 +51,10 @@ impl Context {
 
         let mut items = Vec::new();
         // For each folder above the current item: the rule that decides it, and the folder if it is not yet listed.
-        let mut above: Vec<(Option<usize>, Option<(PathBuf, fs::Metadata)>)> = Vec::new();
+        let mut above: Vec<(Option<usize>, Option<Item>)> = Vec::new();
         let mut walk = WalkDir::new(&root).min_depth(1).sort_by_file_name().into_iter();
         while let Some(entry) = walk.next() {
-            let entry = entry.map_err(|error| at(&error.path().unwrap_or(&root).to_owned())(error.into()))?;
+            let entry = entry.map_err(|error| Error::Read { path: error.path().unwrap_or(&root).to_owned(), source: error.into() })?;
             let path = entry.path().strip_prefix(&root).unwrap_or(entry.path()).to_owned();
             above.truncate(entry.depth() - 1);
             let rule = ignore.last_match(&path).max(above.last().and_then(|(rule, _)| *rule));

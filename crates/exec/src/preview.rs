@@ -73,7 +73,7 @@ impl Session<'_> {
 }
 
 async fn preview_op(pass: &Pass<'_>, op: &Op) -> Result<Seen> {
-    let slot = pass.slots.acquire().await.ok();
+    let slot = pass.slot().await;
     let executor = pass.session.sites.executor(op)?;
     let run = Run::new(pass, op, Resolved::new(&op.spec, pass), slot);
     let Preview { mut action, mut details, impact, notes, outputs, outputs_are_complete } =

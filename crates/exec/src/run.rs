@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use shipway_schema::{Blob, Deployment, Digest, Json, Op, Outputs, Presence, Record, Resolved};
-use tokio::sync::SemaphorePermit;
+use tokio::sync::OwnedSemaphorePermit;
 
 use crate::session::Pass;
 use crate::{CrashWatch, Difference, Error, Event, Result};
@@ -16,11 +16,11 @@ pub struct Run<'a> {
     op: &'a Op,
     pub(crate) resolved: Resolved,
     pub(crate) executed: bool,
-    slot: Mutex<Option<SemaphorePermit<'a>>>,
+    slot: Mutex<Option<OwnedSemaphorePermit>>,
 }
 
 impl<'a> Run<'a> {
-    pub(crate) fn new(pass: &'a Pass<'a>, op: &'a Op, resolved: Resolved, slot: Option<SemaphorePermit<'a>>) -> Self {
+    pub(crate) fn new(pass: &'a Pass<'a>, op: &'a Op, resolved: Resolved, slot: Option<OwnedSemaphorePermit>) -> Self {
         Self { pass, op, resolved, executed: false, slot: Mutex::new(slot) }
     }
 
@@ -50,6 +50,11 @@ impl<'a> Run<'a> {
     /// Whether the user passed `--refresh`.
     pub fn refreshes(&self) -> bool {
         self.pass.session.settings.refresh
+    }
+
+    /// Whether the plan removes `op` once all its ops have succeeded.
+    pub fn plan_removes(&self, op: &str) -> bool {
+        self.pass.session.plan.removals.iter().any(|removal| removal.op.as_str() == op)
     }
 
     /// In [`Executor::ready`](crate::Executor::ready): whether this run executed the op.

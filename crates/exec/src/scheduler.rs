@@ -153,7 +153,7 @@ impl Scheduler<'_> {
 
     /// Waits for a slot, unless the run is interrupted.
     async fn begin<'r>(&'r self, op: &'r Op, resolve: impl FnOnce() -> Result<Resolved>) -> Result<Run<'r>> {
-        let slot = self.pass.slots.acquire().await.ok();
+        let slot = self.pass.slot().await;
         if self.pass.session.settings.cancel.is_cancelled() {
             return Err(Error::interrupted());
         }

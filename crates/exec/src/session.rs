@@ -1,6 +1,7 @@
 //! What the ops of one run share, and the walk that starts each when its predecessors end.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use dashmap::DashMap;
@@ -10,7 +11,7 @@ use shipway_graph::Order;
 use shipway_schema::{
     Lookup, Name, Need, Op, OpId, OpOrder, Output, Outputs, Plan, Record, Resolved, Scope, Secret, State,
 };
-use tokio::sync::Semaphore;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::sync::mpsc::UnboundedSender;
 use tokio_util::sync::CancellationToken;
 
@@ -65,7 +66,7 @@ pub(crate) struct Pass<'a> {
     pub session: Session<'a>,
     /// Each op's outputs, and whether those are all that it has.
     outputs: DashMap<OpId, (Outputs, bool)>,
-    pub slots: Semaphore,
+    slots: Arc<Semaphore>,
     pub activity: Activity,
 }
 
@@ -74,10 +75,14 @@ impl<'a> Pass<'a> {
         Self {
             session,
             outputs: DashMap::new(),
-            slots: Semaphore::new(session.settings.concurrency),
+            slots: Arc::new(Semaphore::new(session.settings.concurrency)),
             activity: Activity::default(),
         }
     }
+
+    pub async fn slot(&self) -> Option<OwnedSemaphorePermit> {
+ Arc::clone(&self.slots).acquire_owned().await.ok()
+}
 
     pub fn emit(&self, event: Event) {
         // Nobody may be listening any more, which is no reason to stop a deploy.

@@ -2,6 +2,8 @@
 //! config's content, and how a change to a service or job is told.
 
 mod capture;
+pub mod lease;
+pub mod lines;
 mod provider;
 mod runtime_config;
 mod secret;

@@ -22,7 +22,7 @@ pub(crate) struct Document<'a> {
 impl<'a> Document<'a> {
     fn decoder<'d>(&'d mut self, environment: &'d str, target: &'d str, parameters: &'d Parameters) -> Decoder<'d> {
         let budget = LIMITS.text_bytes;
-        Decoder { targets: self.targets, target, environment, parameters, problems: self.problems, budget }
+        Decoder { targets: self.targets, target, environment, parameters, problems: self.problems, budget, met_unset: false }
     }
 
     /// The stack in the selected environment, and in each of the others, whose mistakes are the file's too.
@@ -65,7 +65,7 @@ impl<'a> Document<'a> {
     ) -> Option<Stack> {
         let root = self.root;
         let settings = settings.cloned().unwrap_or_else(|| Node::map([], Span::default()));
-        let parameters = self.parameters(&name, &settings, selection, is_selected);
+        let (parameters, unset) = self.parameters(&name, &settings, selection);
 
         let mut decoder = self.decoder(name.as_str(), "", &parameters);
         decoder.record(&settings);
@@ -80,13 +80,17 @@ impl<'a> Document<'a> {
             None => root.clone(),
         };
 
-        let mut decoder = self.decoder(name.as_str(), &target, &parameters);
+        let is_placed = !decoder.met_unset;
+let mut decoder = self.decoder(name.as_str(), &target, &parameters);
         let stack_name = selection.name.clone().or_else(|| {
             let top = Node { span: root.entries().first().map_or(root.span, |(key, _)| key.span), ..root.clone() };
             let text = decoder.required(&top, "name", "a stack file", "shop").and_then(|node| decoder.text(node))?;
             decoder.name(&text, text.span)
         });
-        let entries = decoder.entries(&merged);
+        if is_selected && !(selection.locate_only && is_placed && !decoder.met_unset) {
+ decoder.problems.extend(unset);
+}
+let entries = decoder.entries(&merged);
         let outputs = decoder.named(&merged, "outputs", Decoder::template);
         let catalog = decoder.catalog(&merged);
         // Under any name, the rest of the file can still be checked.
@@ -102,14 +106,12 @@ impl<'a> Document<'a> {
         })
     }
 
-    /// A value from `--set` wins over the environment's, and that over the default.
+    /// A value from `--set` wins over the environment's, and that over the default. Gives a problem for each that has none.
     fn parameters(
         &mut self,
         environment: &Name,
         settings: &Node,
-        selection: &Selection,
-        is_selected: bool,
-    ) -> Parameters {
+        selection: &Selection) -> (Parameters, Vec<Problem>) {
         let (root, none) = (self.root, Parameters::new());
         let mut decoder = self.decoder(environment.as_str(), "", &none);
         let declared = decoder.named(root, "parameters", |decoder, node| {
@@ -133,11 +135,12 @@ impl<'a> Document<'a> {
                 }
             }
         }
-        for (name, _) in values.iter().filter(|(_, value)| is_selected && value.is_none()) {
+        let unset = values.iter().filter(|(_, value)| value.is_none()).map(|(name, _)| {
             let problem = Problem::new(declared[name].0, format!("the parameter {name:?} has no value"));
-            self.problems.push(problem.hint(format!("pass --set {name}=VALUE, or give it a default")));
-        }
-        values.into_iter().map(|(name, value)| (name, value.flatten())).collect()
+            problem.hint(format!("pass --set {name}=VALUE, or give it a default"))
+        });
+        let unset = unset.collect();
+        (values.into_iter().map(|(name, value)| (name, value.flatten())).collect(), unset)
     }
 }
 

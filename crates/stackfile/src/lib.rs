@@ -48,6 +48,8 @@ pub struct Selection {
     pub name: Option<Name>,
     /// Parameters' values. They are plain text.
     pub set: Vec<(String, String)>,
+    /// Only find the deployment: a parameter needs a value only if the stack's name or its place depends on it.
+    pub locate_only: bool,
 }
 
 #[derive(Debug, Default)]
@@ -87,7 +89,7 @@ pub fn parse(name: &str, text: &str, selection: &Selection, targets: &[&str]) ->
     for (name, text) in BUILT_IN {
         let Some(root) = loaded.document(name, text, targets) else { continue };
         let (parameters, problems) = (&Parameters::new(), &mut loaded.problems);
-        let catalog = Decoder { targets, target: "", environment: "", parameters, problems, budget: 0 }.catalog(&root);
+        let catalog = Decoder { targets, target: "", environment: "", parameters, problems, budget: 0, met_unset: false }.catalog(&root);
         loaded.built_in.classes.extend(catalog.classes);
         loaded.built_in.providers.extend(catalog.providers);
     }

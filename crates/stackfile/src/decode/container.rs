@@ -10,19 +10,17 @@ use super::Decoder;
 
 impl Decoder<'_> {
     pub(super) fn workload(&mut self, node: &Node, what: &str) -> Workload {
-        let (init, sidecars) = (self.companions(node, "init", &[]), Vec::new());
-        let mut workload = Workload {
+        let init = self.companions(node, "init", &[]);
+        Workload {
             main: self.container(node, what),
+            sidecars: self.companions(node, "sidecars", &init),
             init,
-            sidecars,
             requires: self.requires(node),
             uses: self.list_at(node, "uses", Self::text),
             stop_timeout: self.duration(node, "stopTimeout"),
             timeout: self.duration(node, "timeout"),
             span: node.span,
-        };
-        workload.sidecars = self.companions(node, "sidecars", &workload.init);
-        workload
+        }
     }
 
     /// Init containers or sidecars, from a list or from a map by name.

@@ -26,6 +26,8 @@ pub(crate) struct Decoder<'a> {
     pub problems: &'a mut Vec<Problem>,
     /// How many more bytes parameters may put into the text.
     pub budget: usize,
+    /// Whether a parameter with no value was referred to.
+    pub met_unset: bool,
 }
 
 impl Decoder<'_> {
@@ -63,7 +65,10 @@ impl Decoder<'_> {
                     let problem = reference.problem(node.span, 1, "the environment has only a name");
                     self.report(problem.hint("write ${environment.name}"))
                 }
-                ["parameters", name] if self.parameters.contains_key(name) => self.parameters[name].clone(),
+                ["parameters", name] if self.parameters.contains_key(name) => {
+self.met_unset |= self.parameters[name].is_none();
+self.parameters[name].clone()
+}
                 ["parameters", ..] => {
                     let name = reference.path[1..].join(".");
                     let problem = reference.problem(node.span, 1, format!("there is no parameter {name:?}"));

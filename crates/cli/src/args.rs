@@ -1,0 +1,229 @@
+//! The command line. Its comments are the help text, and `docs/cli.md` is made from them.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{ArgAction, Args, Parser, Subcommand};
+use shipway_engine::{DeleteData, Request, Selection};
+use shipway_schema::{Name, units};
+
+/// Deploys an app with its databases and secrets from one file
+#[derive(Parser)]
+#[command(name = "shipway", version, max_term_width = 110)]
+#[command(after_help = "Exit codes: 0 done; 1 the deploy or the target failed; 2 bad input or a refusal, with nothing changed.")]
+pub struct Cli {
+    #[command(subcommand)]
+    pub(crate) command: Command,
+
+    #[command(flatten)]
+    pub(crate) place: PlaceArgs,
+
+    /// Trace each op; twice for more. RUST_LOG sets a filter instead
+    #[arg(short, long, global = true, action = ArgAction::Count, help_heading = "Global options")]
+    pub(crate) verbose: u8,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Global options")]
+pub(crate) struct PlaceArgs {
+    /// The stack file or its folder [default: the nearest shipway.yaml, here or above]
+    #[arg(short, long, global = true, env = "SHIPWAY_FILE", value_name = "PATH")]
+    file: Option<PathBuf>,
+
+    /// The environment [default: local]
+    #[arg(short, long = "env", visible_alias = "environment", global = true, env = "SHIPWAY_ENV", value_name = "ENV")]
+    environment: Option<String>,
+
+    /// The stack's name, in place of the file's. A command that deploys nothing then needs no file
+    #[arg(long, global = true, env = "SHIPWAY_NAME")]
+    name: Option<Name>,
+
+    /// The target, in place of the environment's
+    #[arg(long, global = true, env = "SHIPWAY_TARGET")]
+    target: Option<String>,
+
+    /// The Docker or kubeconfig context, in place of the environment's
+    #[arg(long, global = true, env = "SHIPWAY_CONTEXT")]
+    context: Option<String>,
+
+    /// The namespace on a cluster, in place of the environment's
+    #[arg(long, global = true, env = "SHIPWAY_NAMESPACE")]
+    namespace: Option<String>,
+
+    /// Where built images go for a cluster, in place of the environment's
+    #[arg(long, global = true, env = "SHIPWAY_REGISTRY")]
+    registry: Option<String>,
+
+    /// Pull a registry's images from another, as in docker.io=localhost:5000
+    #[arg(long, global = true, env = "SHIPWAY_MIRROR", value_name = "FROM=TO", value_delimiter = ',', value_parser = mirror)]
+    mirror: Vec<(String, String)>,
+
+    /// Set a parameter for this run
+    #[arg(long, global = true, value_name = "NAME=VALUE", value_parser = pair)]
+    set: Vec<(String, String)>,
+}
+
+impl PlaceArgs {
+    pub fn request(self) -> Request {
+        let selection = Selection { environment: self.environment, target: self.target, name: self.name, set: self.set, locate_only: false };
+        let mirrors = self.mirror.into_iter().filter(|(from, _)| !from.is_empty()).collect();
+        Request { file: self.file, selection, context: self.context, namespace: self.namespace, registry: self.registry, mirrors }
+    }
+}
+
+fn pair(text: &str) -> Result<(String, String), String> {
+    text.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned())).ok_or_else(|| "it needs an =".into())
+}
+
+fn mirror(text: &str) -> Result<(String, String), String> {
+    let is_host = |host: &str| host.contains(['.', ':']) || host == "localhost";
+    match pair(text) {
+        _ if text.is_empty() => Ok(Default::default()),
+        Ok((from, to)) if is_host(&from) && !to.contains("://") && to.split('/').next().is_some_and(is_host) => Ok((from, to)),
+        _ => Err("write two registries' hosts, as in docker.io=localhost:5000".into()),
+    }
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Start a stack file in this folder
+    Init,
+
+    /// Validate the stack, with no engine or cluster
+    Check {
+        /// Print the resolved stack, in the stack file's shape
+        #[arg(long)]
+        json: bool,
+    },
+
+    /// Show what `up` would change, and change nothing
+    Plan {
+        #[command(flatten)]
+        deploy: DeployArgs,
+
+        /// Print the changes and the ops as JSON
+        #[arg(long)]
+        json: bool,
+
+        /// Exit with 3 if there are changes
+        #[arg(long)]
+        exit_code: bool,
+    },
+
+    /// Deploy the stack, and wait until it is ready
+    Up {
+        #[command(flatten)]
+        deploy: DeployArgs,
+
+        #[command(flatten)]
+        wait: WaitArgs,
+    },
+
+    /// Remove what runs. Volumes, databases and generated secrets are kept
+    Down {
+        #[command(flatten)]
+        data: DataArgs,
+
+        #[command(flatten)]
+        wait: WaitArgs,
+    },
+
+    /// Show what is deployed, and what data is kept
+    Status {
+        /// Print it as JSON
+        #[arg(long)]
+        json: bool,
+    },
+
+    /// Print what services and jobs have logged, with secrets masked
+    Logs {
+        /// The services and jobs [default: all]
+        #[arg(value_name = "NAME")]
+        names: Vec<String>,
+
+        /// Keep printing new lines
+        #[arg(long)]
+        follow: bool,
+
+        /// Start with only the last lines of each
+        #[arg(long, value_name = "LINES")]
+        tail: Option<usize>,
+    },
+
+    /// Run a command in a service's container, and exit with its code
+    Exec {
+        /// The service
+        #[arg(value_name = "NAME")]
+        service: String,
+
+        /// The program and its arguments
+        #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
+        command: Vec<String>,
+    },
+
+    /// Print the stack's outputs
+    Output {
+        /// One output, or resources.NAME.OUTPUT, or a generated secret as secrets.NAME
+        #[arg(value_name = "NAME")]
+        output: Option<String>,
+
+        /// Print secrets too
+        #[arg(long)]
+        reveal: bool,
+
+        /// Print as JSON
+        #[arg(long)]
+        json: bool,
+    },
+
+    /// Print the stack file's JSON Schema, for editors
+    Schema,
+
+    /// Print a shell's completion script
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+}
+
+#[derive(Args)]
+pub(crate) struct DeployArgs {
+    /// Only these entries and what they need. A manual job runs when it is named
+    #[arg(value_name = "NAME")]
+    pub names: Vec<String>,
+
+    /// Pull images again, and run providers' steps again
+    #[arg(long)]
+    pub refresh: bool,
+
+    #[command(flatten)]
+    pub data: DataArgs,
+}
+
+#[derive(Args)]
+pub(crate) struct DataArgs {
+    /// Delete the data of what is not deployed afterwards: all of it, or that of the named entries
+    #[arg(long, value_name = "KIND.NAME", num_args = 0..=1, require_equals = true, value_delimiter = ',', default_missing_value = ALL_DATA)]
+    #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    delete_data: Vec<String>,
+}
+
+/// No shell gives this for a variable that is empty or not set.
+const ALL_DATA: &str = "\0";
+
+impl DataArgs {
+    pub fn delete_data(self) -> DeleteData {
+        match self.delete_data {
+            entries if entries.is_empty() => DeleteData::Nothing,
+            entries if entries.iter().any(|entry| entry == ALL_DATA) => DeleteData::All,
+            entries => DeleteData::Only(entries),
+        }
+    }
+}
+
+#[derive(Args)]
+pub(crate) struct WaitArgs {
+    /// How long each wait may last, where the stack file does not say
+    #[arg(long, env = "SHIPWAY_TIMEOUT", default_value = "120s", value_name = "DURATION", value_parser = units::duration)]
+    pub timeout: Duration,
+}

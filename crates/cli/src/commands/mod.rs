@@ -1,0 +1,52 @@
+//! One function for each command.
+
+mod deploy;
+mod exec;
+mod init;
+mod inspect;
+
+use std::process::ExitCode;
+
+use clap::CommandFactory;
+use shipway_engine::{Failure, Goal, Targets};
+use shipway_exec::Settings;
+
+use crate::args::{Cli, Command};
+use crate::terminal::print;
+
+type Outcome = Result<ExitCode, Failure>;
+
+pub(crate) async fn run(cli: Cli, targets: &Targets, is_tracing: bool) -> Outcome {
+    let request = &cli.place.request();
+    match cli.command {
+        Command::Init => init::init(request),
+        Command::Check { json } => deploy::check(request, targets, json),
+        Command::Plan { deploy, json, exit_code } => {
+            let goal = Goal { names: deploy.names, delete_data: deploy.data.delete_data(), ..Goal::default() };
+            deploy::plan(request, targets, &goal, &Settings { refresh: deploy.refresh, ..Settings::default() }, json, exit_code).await
+        }
+        Command::Up { deploy, wait } => {
+            let goal = Goal { names: deploy.names, delete_data: deploy.data.delete_data(), ..Goal::default() };
+            let settings = Settings { refresh: deploy.refresh, timeout: wait.timeout, ..Settings::default() };
+            deploy::run(request, targets, &goal, settings, is_tracing).await
+        }
+        Command::Down { data, wait } => {
+            let goal = Goal { down: true, delete_data: data.delete_data(), ..Goal::default() };
+            deploy::run(request, targets, &goal, Settings { timeout: wait.timeout, ..Settings::default() }, is_tracing).await
+        }
+        Command::Status { json } => inspect::status(request, targets, json).await,
+        Command::Logs { names, follow, tail } => inspect::logs(request, targets, shipway_exec::LogRequest { names, follow, tail }).await,
+        Command::Exec { service, command } => exec::exec(request, targets, service, command).await,
+        Command::Output { output, reveal, json } => inspect::output(request, targets, output.as_deref(), reveal, json).await,
+        Command::Schema => {
+            print(format_args!("{:#}", targets.json_schema()));
+            Ok(ExitCode::SUCCESS)
+        }
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "shipway", &mut script);
+            print(String::from_utf8_lossy(&script).trim_end());
+            Ok(ExitCode::SUCCESS)
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! The `shipway` command: its arguments, its drawing, and the choice of backends.
+
+mod args;
+mod commands;
+mod diagnostics;
+mod live;
+mod plan_view;
+mod progress;
+mod terminal;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+pub use shipway_engine::Targets;
+use shipway_exec::ResultExt;
+use tracing_subscriber::EnvFilter;
+use tracing_subscriber::filter::filter_fn;
+use tracing_subscriber::prelude::*;
+
+pub use crate::args::Cli;
+
+/// The targets that `shipway` comes with.
+pub fn built_in_targets() -> Targets {
+    Targets::default().with(shipway_exec_docker::DockerTarget)
+}
+
+/// Runs the command line that this process was given.
+pub fn main(targets: Targets) -> ExitCode {
+    let cli = Cli::parse();
+    drop(rustls::crypto::ring::default_provider().install_default());
+    let is_tracing = start_tracing(cli.verbose);
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().cannot("start");
+    let result = runtime.map_err(Into::into).and_then(|runtime| {
+        let result = runtime.block_on(commands::run(cli, &targets, is_tracing));
+        // A read of standard input may still be waiting.
+        runtime.shutdown_background();
+        result
+    });
+    result.unwrap_or_else(|failure| {
+        terminal::say(diagnostics::describe(&failure).trim_end());
+        ExitCode::from(if failure.is_refusal() { 2 } else { 1 })
+    })
+}
+
+fn start_tracing(verbosity: u8) -> bool {
+    let filter = match (std::env::var("RUST_LOG").ok().filter(|filter| !filter.is_empty()), verbosity) {
+        (Some(filter), _) => EnvFilter::new(filter),
+        (None, 0) => return false,
+        (None, 1) => EnvFilter::new("debug"),
+        (None, _) => EnvFilter::new("trace"),
+    };
+    // The libraries below trace whole requests, with the secrets in them.
+    let own = filter_fn(|metadata| metadata.target().starts_with("shipway"));
+    let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_ansi(console::colors_enabled_stderr()).with_target(false);
+    tracing_subscriber::registry().with(lines.with_timer(tracing_subscriber::fmt::time::uptime()).with_filter(filter).with_filter(own)).try_init().is_ok()
+}

@@ -1,0 +1,99 @@
+//! The steps of a run: load, observe, plan, lock, execute and record. It knows no backend and no terminal.
+//!
+//! [`Project::load`] reads a stack, [`Deployed::open`] reaches its deployment, and [`Deployed::run`] brings the one
+//! to the other.
+
+mod deployed;
+mod project;
+mod status;
+mod summary;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+pub use deployed::{Deployed, Prepared};
+pub use project::{Place, Project, Reading};
+use shipway_exec::{Error, ErrorKind, Report, Target};
+pub use shipway_planner::{DeleteData, Goal};
+use shipway_schema::{Problem, Sources};
+pub use shipway_stackfile::{FILE_NAMES, Selection};
+pub use status::{EntryStatus, Status};
+pub use summary::{Line, Summary};
+
+/// What the user said about which stack to read, and where it goes. What is given here wins over the file.
+#[derive(Debug, Clone, Default)]
+pub struct Request {
+    /// A stack file or its folder. By default, the nearest one at or above the current folder.
+    pub file: Option<PathBuf>,
+    pub selection: Selection,
+    pub context: Option<String>,
+    pub namespace: Option<String>,
+    pub registry: Option<String>,
+    pub mirrors: BTreeMap<String, String>,
+}
+
+/// The targets that this program can deploy to.
+#[derive(Clone, Default)]
+pub struct Targets(Vec<Arc<dyn Target>>);
+
+impl Targets {
+    /// A stack file may name these whether or not this program has them.
+    const STANDARD: [&str; 2] = ["docker", "kube"];
+
+    pub fn with(mut self, target: impl Target + 'static) -> Self {
+        self.0.push(Arc::new(target));
+        self
+    }
+
+    pub fn names(&self) -> Vec<&'static str> {
+        let own = self.0.iter().map(|target| target.name()).filter(|name| !Self::STANDARD.contains(name));
+        Self::STANDARD.into_iter().chain(own).collect()
+    }
+
+    /// The stack file's JSON Schema.
+    pub fn json_schema(&self) -> shipway_schema::Json {
+        shipway_stackfile::json_schema(&self.names())
+    }
+
+    fn get(&self, name: &str) -> Result<&dyn Target, Error> {
+        self.0.iter().find(|target| target.name() == name).map(Arc::as_ref).ok_or_else(|| {
+            let known: Vec<_> = self.0.iter().map(|target| target.name()).collect();
+            Error::refused(format!("this Shipway cannot deploy to the target {name:?}")).hint(format!("it has: {}", known.join(", ")))
+        })
+    }
+}
+
+/// Why a command did not do what was asked.
+#[derive(Debug)]
+pub enum Failure {
+    /// The input is wrong. Nothing was changed.
+    Input(Vec<Problem>, Sources),
+    /// Nothing was changed.
+    Before(Vec<Error>),
+    /// The run began, and did not succeed.
+    During(Report),
+}
+
+impl Failure {
+    /// Whether the input was bad or the request refused, as opposed to a failure of the deploy or the target.
+    pub fn is_refusal(&self) -> bool {
+        match self {
+            Self::Input(..) => true,
+            Self::Before(errors) => errors.iter().all(|error| error.kind == ErrorKind::Refused),
+            Self::During(_) => false,
+        }
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::Before(vec![error])
+    }
+}
+
+impl From<Vec<Problem>> for Failure {
+    fn from(problems: Vec<Problem>) -> Self {
+        Self::Input(problems, Sources::default())
+    }
+}

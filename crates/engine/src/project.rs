@@ -1,0 +1,175 @@
+//! Reads a stack and all that it names, and reports every mistake in one pass.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use shipway_exec::{Connection, ResultExt};
+use shipway_planner::{BlockSchemas, Folder, Inputs, Lowered, lower};
+use shipway_schema::stack::{Catalog, Stack};
+use shipway_schema::{Blobs, Deployment, Name, Op, Problem, Secret, Span};
+use shipway_stackfile::{Commands, FILE_NAMES, FileReader, Loaded, Selection, digest_build, read_secrets, read_vcs, secret_files};
+
+use crate::{Failure, Request, Targets};
+
+/// How much of what a stack names to read.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Reading {
+    /// All that a deploy needs.
+    Everything,
+    /// The same, but run no program for a secret.
+    NoCommands,
+}
+
+/// Where a deployment is.
+#[derive(Debug, Clone)]
+pub struct Place {
+    pub target: String,
+    pub connection: Connection,
+}
+
+/// A stack that is free of mistakes, in one environment.
+pub struct Project {
+    pub place: Place,
+    /// None for a deployment that is known only by its name.
+    pub stack: Option<Stack>,
+    pub(crate) secrets: BTreeMap<Name, Option<Secret>>,
+    pub(crate) blobs: Blobs,
+    built_in: Catalog,
+    folder: Folder,
+    blocks: BTreeMap<String, BlockSchemas>,
+}
+
+impl Project {
+    pub fn load(request: &Request, targets: &Targets, reading: Reading) -> Result<Self, Failure> {
+        let path = find_file(request.file.as_deref());
+        let Loaded { stack, others, built_in, sources, mut problems } = shipway_stackfile::load(&path, &request.selection, &targets.names());
+        let Some(stack) = stack else { return Err(Failure::Input(in_order(problems), sources)) };
+        let mut project = Self::new(request, targets, &path, Some(stack), built_in)?;
+        project.folder.withheld = secret_files(project.stack.iter().chain(&others));
+        problems.extend(project.read_folder());
+        // What another environment takes from the folder or the machine need not be here.
+        problems.extend(others.iter().flat_map(|other| project.lower_stack(other, "").problems));
+
+        let commands = if reading == Reading::Everything && problems.is_empty() { Commands::Run } else { Commands::Skip };
+        if let Some(stack) = &project.stack {
+            project.secrets = read_secrets(stack, &project.place.connection.folder, commands, &mut problems);
+        }
+        if problems.is_empty() { Ok(project) } else { Err(Failure::Input(in_order(problems), sources)) }
+    }
+
+    /// Finds the deployment, for a command that deploys nothing. It reads no secret and no other file, and with a
+    /// name it needs no stack file.
+    pub fn locate(request: &Request, targets: &Targets) -> Result<Self, Failure> {
+        let path = find_file(request.file.as_deref());
+        let selection = Selection { locate_only: true, ..request.selection.clone() };
+        let loaded = shipway_stackfile::load(&path, &selection, &targets.names());
+        match (loaded.problems.is_empty(), &selection.name) {
+            (true, _) => Self::new(request, targets, &path, loaded.stack, loaded.built_in),
+            (false, Some(_)) if request.file.is_none() => Self::new(request, targets, &path, None, loaded.built_in),
+            (false, _) => Err(Failure::Input(in_order(loaded.problems), loaded.sources)),
+        }
+    }
+
+    fn new(request: &Request, targets: &Targets, path: &Path, stack: Option<Stack>, built_in: Catalog) -> Result<Self, Failure> {
+        let file = std::path::absolute(path).cannot("find the current folder")?;
+        let (environment, selection) = (stack.as_ref().map(|stack| &stack.environment), &request.selection);
+        let deployment = match (&stack, &selection.name) {
+            (Some(stack), _) => stack.deployment(),
+            (None, name) => {
+                let parse = |text: &str| text.parse().map_err(|why| vec![Problem::new(Span::default(), format!("{text:?} cannot be a name")).hint(why)]);
+                let environment = parse(selection.environment.as_deref().unwrap_or(Deployment::DEFAULT_ENVIRONMENT))?;
+                Deployment { stack: name.clone().map_or_else(|| parse(""), Ok)?, environment }
+            }
+        };
+        let folder = file.parent().unwrap_or(&file);
+        let connection = Connection {
+            deployment,
+            folder: folder.canonicalize().unwrap_or_else(|_| folder.to_owned()),
+            context: request.context.clone().or_else(|| environment?.context.clone()),
+            namespace: request.namespace.clone().or_else(|| environment?.namespace.clone()),
+            registry: request.registry.clone().or_else(|| environment?.registry.clone()),
+            pull_secret: environment.and_then(|environment| environment.pull_secret.clone()),
+            mirrors: request.mirrors.clone(),
+        };
+        let target = environment.map(|environment| environment.target.value.clone()).or_else(|| selection.target.clone());
+        let blocks = targets.0.iter().map(|target| {
+            (target.name().to_owned(), BlockSchemas { container: target.container_schema(), volume: target.volume_schema() })
+        });
+        Ok(Self {
+            place: Place { target: target.unwrap_or_else(|| Targets::STANDARD[0].to_owned()), connection },
+            stack,
+            secrets: BTreeMap::new(),
+            blobs: Blobs::new(),
+            built_in,
+            folder: Folder::default(),
+            blocks: blocks.collect(),
+        })
+    }
+
+    /// Reads the files and digests the builds that the stack names. Gives the stack's problems.
+    fn read_folder(&mut self) -> Vec<Problem> {
+        let Some(stack) = &self.stack else { return Vec::new() };
+        let (survey, root, withheld) = (self.lower_stack(stack, ""), &self.place.connection.folder, self.folder.withheld.clone());
+        let (mut reader, mut problems) = (FileReader::new(root, &withheld), survey.problems);
+        std::thread::scope(|threads| {
+            let vcs = threads.spawn(|| read_vcs(root));
+            for (path, span) in &survey.unread_files {
+                match reader.read(path, *span) {
+                    Ok(tree) => drop(self.folder.files.insert(path.clone(), tree)),
+                    Err(problem) => problems.push(*problem),
+                }
+            }
+            for (source, span) in survey.unread_builds {
+                match digest_build(root, &source, &withheld, span) {
+                    Ok(digest) => drop(self.folder.builds.insert(source, digest)),
+                    Err(problem) => problems.push(*problem),
+                }
+            }
+            self.folder.vcs = vcs.join().unwrap_or_default();
+        });
+        self.blobs = reader.blobs;
+        if !survey.unread_files.is_empty() {
+            problems.extend(self.lower_stack(stack, "").problems);
+        }
+        problems
+    }
+
+    fn lower_stack(&self, stack: &Stack, site: &str) -> Lowered {
+        lower(Inputs { stack, built_in: &self.built_in, site, folder: &self.folder, blocks: &self.blocks })
+    }
+
+    /// The stack's ops. For a project that was only located, they tell what is declared and no more.
+    pub(crate) fn ops(&self, site: &str) -> Vec<Op> {
+        self.stack.as_ref().map(|stack| self.lower_stack(stack, site).ops).unwrap_or_default()
+    }
+
+    /// Names the blocks that are for other targets.
+    pub(crate) fn notes(&self) -> Vec<(String, String)> {
+        let Some(entries) = self.stack.as_ref().map(|stack| &stack.entries) else { return Vec::new() };
+        let services = entries.services.iter().map(|(name, service)| (format!("service {name}"), &service.workload.main.blocks));
+        let jobs = entries.jobs.iter().map(|(name, job)| (format!("job {name}"), &job.workload.main.blocks));
+        let volumes = entries.volumes.iter().map(|(name, volume)| (format!("volume {name}"), &volume.blocks));
+        let notes = services.chain(jobs).chain(volumes).flat_map(|(entry, blocks)| {
+            let others = blocks.keys().filter(|target| **target != self.place.target);
+            others.map(move |target| (entry.clone(), format!("the `{target}` block applies to that target")))
+        });
+        notes.collect()
+    }
+}
+
+fn find_file(given: Option<&Path>) -> PathBuf {
+    let within = |folder: &Path| FILE_NAMES.iter().map(|name| folder.join(name)).find(|path| path.exists());
+    let found = match given {
+        Some(folder) if folder.is_dir() => within(folder),
+        Some(file) => Some(file.to_owned()),
+        None => within(Path::new("")).or_else(|| std::env::current_dir().ok()?.ancestors().find_map(within)),
+    };
+    found.unwrap_or_else(|| given.unwrap_or(Path::new("")).join(FILE_NAMES[0]))
+}
+
+/// A mistake that shows in several environments, or for several resources of one provider, is one mistake.
+fn in_order(mut problems: Vec<Problem>) -> Vec<Problem> {
+    problems.sort();
+    problems.dedup_by(|one, other| (one.span, &one.message) == (other.span, &other.message));
+    problems
+}

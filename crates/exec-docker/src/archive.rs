@@ -1,0 +1,95 @@
+//! Reads and writes files in a container or its volumes, through the engine's archive API.
+
+use std::collections::BTreeMap;
+use std::io::{self, Read};
+
+use bollard::query_parameters::{DownloadFromContainerOptions, UploadToContainerOptions};
+use futures::StreamExt;
+use shipway_exec::{Result, ResultExt};
+use tar::EntryType;
+
+use crate::engine::{DockerResult, Engine};
+
+/// Things to write, in order. Each replaces what stands at its path, except that two folders merge.
+#[derive(Default)]
+pub(crate) struct Archive(Vec<(String, EntryType, u32, Vec<u8>)>);
+
+impl Archive {
+    pub fn file(&mut self, path: impl Into<String>, mode: u32, content: impl Into<Vec<u8>>) -> &mut Self {
+        self.0.push((path.into(), EntryType::Regular, mode, content.into()));
+        self
+    }
+
+    pub fn folder(&mut self, path: impl Into<String>, mode: u32) -> &mut Self {
+        self.0.push((path.into(), EntryType::Directory, mode, Vec::new()));
+        self
+    }
+
+    /// The API cannot delete. A link to nothing takes the place of what was there, and reads as absent.
+    pub fn erase(&mut self, path: impl Into<String>) -> &mut Self {
+        self.0.push((path.into(), EntryType::Symlink, 0o777, Vec::new()));
+        self
+    }
+
+    pub fn append(&mut self, other: Self) {
+        self.0.extend(other.0);
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn to_tar(&self) -> io::Result<Vec<u8>> {
+        let (mut tar, now) = (tar::Builder::new(Vec::new()), jiff::Timestamp::now().as_second().max(0) as u64);
+        for (path, kind, mode, content) in &self.0 {
+            let mut header = tar::Header::new_gnu();
+            header.set_entry_type(*kind);
+            header.set_mode(*mode);
+            header.set_uid(0);
+            header.set_gid(0);
+            header.set_mtime(now);
+            header.set_size(content.len() as u64);
+            match kind {
+                EntryType::Symlink => tar.append_link(&mut header, path, ".absent")?,
+                _ => tar.append_data(&mut header, path, content.as_slice())?,
+            }
+        }
+        tar.into_inner()
+    }
+}
+
+impl Engine {
+    pub async fn upload(&self, container: &str, folder: &str, archive: &Archive) -> Result<()> {
+        let tar = ResultExt::cannot(archive.to_tar(), "pack files")?;
+        let options = UploadToContainerOptions { path: folder.to_owned(), ..Default::default() };
+        let uploaded = self.docker.upload_to_container(container, Some(options), bollard::body_full(tar.into())).await;
+        DockerResult::cannot(uploaded, format_args!("write to {folder} in a container"))
+    }
+
+    /// The regular files at or below `path`, by their paths from its last step on. Reading ends after about `limit`
+    /// bytes, so the last file may be cut. Gives `None` if there is no such container or path.
+    pub async fn download(&self, container: &str, path: &str, limit: usize) -> Result<Option<BTreeMap<String, Vec<u8>>>> {
+        let options = DownloadFromContainerOptions { path: path.to_owned() };
+        let (mut chunks, mut tar) = (self.docker.download_from_container(container, Some(options)), Vec::new());
+        while let Some(chunk) = chunks.next().await.filter(|_| tar.len() <= limit) {
+            match DockerResult::cannot(chunk.unless(404), format_args!("read {path} in a container"))? {
+                Some(chunk) => tar.extend_from_slice(&chunk),
+                None => return Ok(None),
+            }
+        }
+        ResultExt::cannot(unpack(&tar, tar.len() > limit).map(Some), format_args!("unpack {path}"))
+    }
+}
+
+fn unpack(tar: &[u8], is_cut: bool) -> io::Result<BTreeMap<String, Vec<u8>>> {
+    let mut files = BTreeMap::new();
+    for entry in tar::Archive::new(tar).entries()?.take_while(|entry| entry.is_ok() || !is_cut) {
+        let mut entry = entry?;
+        if entry.header().entry_type().is_file() {
+            let mut content = Vec::new();
+            entry.read_to_end(&mut content)?;
+            files.insert(entry.path()?.to_string_lossy().into_owned(), content);
+        }
+    }
+    Ok(files)
+}

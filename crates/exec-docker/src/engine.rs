@@ -1,0 +1,172 @@
+//! One deployment in one engine: what its executors share, and the calls that all of them make.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use bollard::Docker;
+use bollard::errors::Error as DockerError;
+use bollard::models::{ContainerCreateBody, SystemInfo};
+use bollard::query_parameters::{CreateContainerOptions, LogsOptions, RemoveContainerOptions};
+use dashmap::DashMap;
+use futures::{Stream, StreamExt, TryStreamExt};
+use shipway_exec::{Connection, Error, Result};
+use shipway_ops::lines::{TAIL, lines};
+use tokio::sync::OnceCell;
+
+use crate::files::Uploads;
+use crate::image::LocalImage;
+use crate::lock::Lease;
+use crate::names::Names;
+use crate::observe::Observed;
+
+pub(crate) struct Engine {
+    pub docker: Docker,
+    /// For the calls that last as long as a container takes to stop, or a context to upload.
+    pub patient: Docker,
+    pub host: String,
+    pub info: SystemInfo,
+    pub names: Names,
+    pub folder: PathBuf,
+    pub mirrors: BTreeMap<String, String>,
+    observed: Mutex<Observed>,
+    pub lease: Mutex<Option<Arc<Lease>>>,
+    pub uploads: Uploads,
+    pub images: DashMap<String, Option<LocalImage>>,
+    pub pause_image: OnceCell<String>,
+    pub keeper: OnceCell<()>,
+    pub prober: OnceCell<Option<String>>,
+}
+
+/// How a container ended.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Exit {
+    pub code: i64,
+    pub out_of_memory: bool,
+}
+
+impl std::fmt::Display for Exit {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "exited with code {}{}", self.code, if self.out_of_memory { " (out of memory)" } else { "" })
+    }
+}
+
+pub(crate) trait DockerResult<T>: Sized {
+    /// Gives "cannot `what`: the engine's words".
+    fn cannot(self, what: impl std::fmt::Display) -> Result<T>;
+
+    /// Takes one HTTP status, such as 404, for an answer and not a failure.
+    fn unless(self, status: u16) -> Result<Option<T>, DockerError>;
+}
+
+impl<T> DockerResult<T> for Result<T, DockerError> {
+    fn cannot(self, what: impl std::fmt::Display) -> Result<T> {
+        match self {
+            Err(DockerError::DockerResponseServerError { message, .. } | DockerError::DockerStreamError { error: message }) => {
+                Err(Error::failed(format!("cannot {what}: {}", message.trim())))
+            }
+            other => shipway_exec::ResultExt::cannot(other, what),
+        }
+    }
+
+    fn unless(self, status: u16) -> Result<Option<T>, DockerError> {
+        match self {
+            Err(DockerError::DockerResponseServerError { status_code, .. }) if status_code == status => Ok(None),
+            other => other.map(Some),
+        }
+    }
+}
+
+impl Engine {
+    pub async fn connect(connection: Connection) -> Result<Self> {
+        let (docker, info, host) = crate::connect::connect(connection.context.as_deref()).await?;
+        Ok(Self {
+            patient: docker.clone().with_timeout(Duration::from_hours(24)),
+            docker,
+            host,
+            info,
+            names: Names::new(&connection.deployment),
+            folder: connection.folder,
+            mirrors: connection.mirrors,
+            observed: Mutex::default(),
+            lease: Mutex::default(),
+            uploads: Uploads::default(),
+            images: DashMap::new(),
+            pause_image: OnceCell::new(),
+            keeper: OnceCell::new(),
+            prober: OnceCell::new(),
+        })
+    }
+
+    pub fn observed(&self) -> MutexGuard<'_, Observed> {
+        self.observed.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Whether the engine speaks API 1.`minor`.
+    pub fn has_api(&self, minor: usize) -> bool {
+        self.docker.client_version().minor_version >= minor
+    }
+
+    /// Gives the new container's ID.
+    pub async fn create(&self, name: &str, body: ContainerCreateBody) -> Result<String, DockerError> {
+        let options = CreateContainerOptions { name: Some(name.to_owned()), ..Default::default() };
+        Ok(self.docker.create_container(Some(options), body).await?.id)
+    }
+
+    pub async fn start(&self, container: &str) -> Result<(), DockerError> {
+        self.docker.start_container(container, None).await.map(drop)
+    }
+
+    /// Sends the container's stop signal, and kills it after its stop timeout.
+    pub async fn stop(&self, container: &str) -> Result<()> {
+        self.patient.stop_container(container, None).await.unless(404).cannot("stop a container").map(drop)
+    }
+
+    /// Removes a container at once, with the anonymous volumes that its image declares.
+    pub async fn remove(&self, container: &str) -> Result<()> {
+        let options = RemoveContainerOptions { v: true, force: true, link: false };
+        match self.patient.remove_container(container, Some(options)).await.unless(404) {
+            // A run that was killed may have begun it.
+            Err(DockerError::DockerResponseServerError { status_code: 409, message }) if message.contains("in progress") => {
+                let removed = bollard::query_parameters::WaitContainerOptions { condition: "removed".into() };
+                self.patient.wait_container(container, Some(removed)).next().await;
+                Ok(())
+            }
+            other => other.cannot("remove a container").map(drop),
+        }
+    }
+
+    /// Waits until the container is not running.
+    pub async fn exit(&self, container: &str) -> Result<Exit> {
+        let code = match self.patient.wait_container(container, None).next().await {
+            Some(Err(DockerError::DockerContainerWaitError { code, .. })) => code,
+            Some(other) => other.cannot("wait for a container")?.status_code,
+            None => return Err(Error::failed("the Docker engine closed the connection while a container ran")),
+        };
+        let killed = if code == 137 { self.docker.inspect_container(container, None).await.ok() } else { None };
+        Ok(Exit { code, out_of_memory: killed.and_then(|killed| killed.state?.oom_killed).unwrap_or_default() })
+    }
+
+    pub fn log(&self, container: &str, follow: bool, tail: Option<usize>) -> impl Stream<Item = Result<String>> + use<> {
+        let tail = tail.map_or("all".to_owned(), |lines| lines.to_string());
+        let options = LogsOptions { follow, stdout: true, stderr: true, tail, ..Default::default() };
+        lines(self.docker.logs(container, Some(options)).map(|chunk| chunk.cannot("read a container's log")))
+    }
+
+    /// Like [`Self::tail`], without what the container printed before it was last started.
+    pub async fn last_run(&self, container: &str) -> Vec<String> {
+        let started = self.docker.inspect_container(container, None).await.ok().and_then(|found| found.state?.started_at);
+        let started = started.and_then(|started| started.parse::<jiff::Timestamp>().ok());
+        let options = LogsOptions { stdout: true, stderr: true, timestamps: true, tail: TAIL.to_string(), ..Default::default() };
+        let chunks = self.docker.logs(container, Some(options)).map(|chunk| chunk.cannot("read a container's log"));
+        let stamped: Vec<String> = lines(chunks).try_collect().await.unwrap_or_default();
+        let lines = stamped.iter().filter_map(|line| line.split_once(' ').or(Some((line, ""))));
+        lines.filter(|(time, _)| time.parse().ok() >= started).map(|(_, text)| text.to_owned()).collect()
+    }
+
+    /// A container's last lines, or none where its log driver gives none.
+    pub async fn tail(&self, container: &str) -> Vec<String> {
+        self.log(container, false, Some(TAIL)).try_collect().await.unwrap_or_default()
+    }
+}

@@ -1,0 +1,102 @@
+//! The keeper: an idle container that holds the state and files volumes.
+//!
+//! The archive API reaches a volume only through a container. This one runs, so that `docker system prune --volumes`
+//! cannot take the state from under a deployment that is up.
+
+use async_trait::async_trait;
+use bollard::models::{RestartPolicy, RestartPolicyNameEnum, Volume, VolumeCreateRequest};
+use shipway_exec::{Error, Result, Store, Stored};
+
+use crate::archive::Archive;
+use crate::engine::{DockerResult, Engine};
+use crate::names::{label, role};
+
+const STATE_FOLDER: &str = "/state";
+pub(crate) const FILES_FOLDER: &str = "/files";
+
+pub(crate) fn unless_stopped() -> Option<RestartPolicy> {
+    Some(RestartPolicy { name: Some(RestartPolicyNameEnum::UNLESS_STOPPED), maximum_retry_count: None })
+}
+
+impl Engine {
+    /// Creates a volume with a new instance mark, or gives the one of this name if it is the deployment's.
+    pub async fn ensure_volume(&self, name: &str, role: &str, request: VolumeCreateRequest) -> Result<Volume> {
+        let mut labels = self.names.labels(role);
+        labels.insert(label::INSTANCE.into(), shipway_ops::random_hex(8)?);
+        let request = VolumeCreateRequest { name: Some(name.to_owned()), labels: Some(labels), ..request };
+        let volume = self.docker.create_volume(request).await.cannot(format_args!("create the volume {name}"))?;
+        self.check_owner("volume", name, self.names.owns(&volume.labels))?;
+        self.observed().volumes.insert(name.to_owned(), volume.clone());
+        Ok(volume)
+    }
+
+    pub fn check_owner(&self, kind: &str, name: &str, is_owned: bool) -> Result<()> {
+        if is_owned {
+            return Ok(());
+        }
+        Err(Error::refused(format!("the {kind} {name} exists, and is not this deployment's"))
+            .hint("Shipway does not touch what it does not own; remove it, or give the stack another name"))
+    }
+
+    /// The keeper's name, once it is there.
+    pub async fn keeper(&self) -> Result<String> {
+        let name = self.names.own(role::KEEPER);
+        self.keeper.get_or_try_init(|| self.ensure_keeper(&name)).await?;
+        Ok(name)
+    }
+
+    async fn ensure_keeper(&self, name: &str) -> Result<()> {
+        let found = self.observed().with_role(role::KEEPER).cloned();
+        if found.is_none() {
+            let volume = async |role, folder| {
+                let volume = self.ensure_volume(&self.names.own(role), role, VolumeCreateRequest::default()).await?;
+                Ok::<_, Error>(self.volume_mount(&volume.name, role, folder, false))
+            };
+            let (state, files) = tokio::try_join!(volume(role::STATE, STATE_FOLDER), volume(role::FILES, FILES_FOLDER))?;
+            let mut body = self.idle_container(self.names.labels(role::KEEPER), vec![state, files]).await?;
+            body.host_config.get_or_insert_default().restart_policy = unless_stopped();
+            self.create(name, body).await.cannot("create the container that holds the state")?;
+        }
+        if self.can_pause() && !found.is_some_and(|keeper| keeper.is_up()) {
+            self.start(name).await.cannot("start the container that holds the state")?;
+        }
+        Ok(())
+    }
+
+    /// Reads from one of the keeper's volumes, also when there is no keeper.
+    pub async fn read_kept(&self, role: &str, folder: &str, path: &str) -> Result<std::collections::BTreeMap<String, Vec<u8>>> {
+        let keeper = self.names.own(role::KEEPER);
+        if let Some(files) = self.download(&keeper, path, usize::MAX).await? {
+            return Ok(files);
+        }
+        let name = self.names.own(role);
+        let Some(volume) = self.docker.inspect_volume(&name).await.unless(404).cannot("look for a volume")? else {
+            return Ok(Default::default());
+        };
+        self.check_owner("volume", &name, self.names.owns(&volume.labels))?;
+        let read = async |reader: &str| self.download(reader, path, usize::MAX).await;
+        Ok(self.with_scratch(self.volume_mount(&name, role, folder, true), read).await?.unwrap_or_default())
+    }
+}
+
+#[async_trait]
+impl Store for Engine {
+    async fn read(&self) -> Result<Vec<Stored>> {
+        let files = self.read_kept(role::STATE, STATE_FOLDER, STATE_FOLDER).await?;
+        let pieces = files.into_iter().filter_map(|(path, bytes)| {
+            let (slot, number) = path.strip_prefix("state/")?.split_once('/')?;
+            Some(Stored { slot: slot.parse().ok()?, number: number.parse().ok()?, bytes })
+        });
+        Ok(pieces.collect())
+    }
+
+    async fn write(&self, piece: Stored) -> Result<()> {
+        self.confirm_lock().await?;
+        let (slot, mut archive) = (piece.slot.to_string(), Archive::default());
+        if piece.number == 0 {
+            archive.erase(&slot).folder(&slot, 0o700);
+        }
+        archive.file(format!("{slot}/{}", piece.number), 0o600, piece.bytes);
+        self.upload(&self.keeper().await?, STATE_FOLDER, &archive).await
+    }
+}

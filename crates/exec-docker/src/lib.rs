@@ -1,0 +1,57 @@
+//! Deploys to a Docker engine, 20.10 or newer, through its API alone: the engine may be on another machine.
+
+mod archive;
+mod backend;
+mod build;
+mod config;
+mod connect;
+mod container;
+mod dockerfile;
+mod engine;
+mod files;
+mod image;
+mod inspect;
+mod job;
+mod keeper;
+mod lock;
+mod names;
+mod network;
+mod observe;
+mod options;
+mod pause;
+mod pod;
+mod probe;
+mod registry;
+mod rollout;
+mod service;
+mod step;
+mod sweep;
+mod volume;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use shipway_exec::{Backend, Connection, Result, Target};
+use shipway_schema::Json;
+
+/// The target `docker`.
+pub struct DockerTarget;
+
+#[async_trait]
+impl Target for DockerTarget {
+    fn name(&self) -> &'static str {
+        "docker"
+    }
+
+    fn container_schema(&self) -> Json {
+        options::container_schema()
+    }
+
+    fn volume_schema(&self) -> Json {
+        options::volume_schema()
+    }
+
+    async fn connect(&self, connection: Connection) -> Result<Arc<dyn Backend>> {
+        Ok(Arc::new(engine::Engine::connect(connection).await?))
+    }
+}

@@ -1,0 +1,106 @@
+//! The names and labels of what a deployment has in an engine.
+//!
+//! A stack's names hold no underscore, so joining with one keeps all of these apart. State and data are found by
+//! them: never change one.
+
+use std::collections::HashMap;
+
+use shipway_schema::{Deployment, Name};
+
+pub(crate) mod label {
+    pub use shipway_schema::labels::{DEPLOYMENT, NAME};
+
+    /// What a container or volume is for. A container that someone starts from a built image inherits the image's
+    /// labels, but never this one.
+    pub const ROLE: &str = "shipway.dev/role";
+    pub const OP: &str = "shipway.dev/op";
+    /// The containers that run together share it.
+    pub const POD: &str = "shipway.dev/pod";
+    pub const REPLICA: &str = "shipway.dev/replica";
+    /// A keyed digest of all that a pod is made from.
+    pub const VERSION: &str = "shipway.dev/version";
+    /// An init container's or sidecar's name.
+    pub const CONTAINER: &str = "shipway.dev/container";
+    pub const ADDRESS: &str = "shipway.dev/address";
+    pub const CONFIG: &str = "shipway.dev/config";
+    /// A random mark on a volume, to tell it from an earlier one of the same name.
+    pub const INSTANCE: &str = "shipway.dev/instance";
+    pub const HOLDER: &str = "shipway.dev/holder";
+}
+
+pub(crate) mod role {
+    pub const MAIN: &str = "main";
+    pub const INIT: &str = "init";
+    pub const SIDECAR: &str = "sidecar";
+    /// Holds the network address of a pod that has sidecars.
+    pub const ANCHOR: &str = "anchor";
+    pub const STEP: &str = "step";
+    pub const KEEPER: &str = "keeper";
+    pub const LOCK: &str = "lock";
+    pub const PROBER: &str = "prober";
+    /// Lives for one read or write of a volume.
+    pub const SCRATCH: &str = "scratch";
+    pub const DATA: &str = "data";
+    pub const STATE: &str = "state";
+    pub const FILES: &str = "files";
+}
+
+pub(crate) struct Names {
+    deployment: Deployment,
+    /// Also the network's name.
+    pub prefix: String,
+}
+
+impl Names {
+    pub fn new(deployment: &Deployment) -> Self {
+        Self { deployment: deployment.clone(), prefix: format!("{}_{}", deployment.stack, deployment.environment) }
+    }
+
+    pub fn volume(&self, name: &Name) -> String {
+        format!("{}_{name}", self.prefix)
+    }
+
+    /// One of Shipway's own containers or volumes.
+    pub fn own(&self, role: &str) -> String {
+        format!("{}_shipway_{role}", self.prefix)
+    }
+
+    pub fn pod(&self, name: &Name, replica: u32, version: &str) -> String {
+        format!("{}_{name}_{replica}_{version}", self.prefix)
+    }
+
+    /// No registry answers at `.invalid`, so a missing image is never pulled from a stranger.
+    pub fn image(&self, path: &str, tag: &str) -> String {
+        format!("shipway.invalid/{}/{}/{path}:{tag}", self.deployment.stack, self.deployment.environment)
+    }
+
+    pub fn owner(&self) -> String {
+        self.deployment.id()
+    }
+
+    pub fn owner_labels(&self) -> HashMap<String, String> {
+        self.deployment.labels().into_iter().map(|(key, value)| (key.to_owned(), value)).collect()
+    }
+
+    pub fn labels(&self, role: &str) -> HashMap<String, String> {
+        let mut labels = self.owner_labels();
+        labels.insert(label::ROLE.into(), role.into());
+        labels
+    }
+
+    pub fn owns(&self, labels: &HashMap<String, String>) -> bool {
+        labels.get(label::DEPLOYMENT) == Some(&self.owner())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_that_find_stored_data_are_frozen() {
+        let names = Names::new(&Deployment { stack: "shop".parse().unwrap(), environment: "pr-7".parse().unwrap() });
+        assert_eq!(names.volume(&"uploads".parse().unwrap()), "shop_pr-7_uploads");
+        assert_eq!(names.own(role::STATE), "shop_pr-7_shipway_state");
+    }
+}

@@ -1,0 +1,131 @@
+//! Removes what is the deployment's and is of no more use: what old versions and killed runs have left.
+
+use std::collections::HashSet;
+
+use bollard::query_parameters::{RemoveImageOptions, RemoveVolumeOptions};
+use futures::future::try_join_all;
+use shipway_exec::Result;
+use shipway_schema::spec::{op_type, output};
+use shipway_schema::{Presence, Record, State};
+
+use crate::archive::Archive;
+use crate::engine::{DockerResult, Engine};
+use crate::files::{CONFIGS, POD_INDEX, PODS};
+use crate::names::{label, role};
+use crate::observe::{Container, Observed};
+
+#[derive(Default)]
+struct Leftovers {
+    containers: Vec<String>,
+    files: Archive,
+    images: Vec<String>,
+}
+
+fn live(state: &State) -> impl Iterator<Item = &Record> {
+    state.records.values().filter(|record| record.presence == Presence::Live)
+}
+
+fn outputs<'a>(records: impl Iterator<Item = &'a Record>, op_type: &str, name: &str) -> HashSet<String> {
+    let applied = records.filter(|record| record.op.op_type == op_type).filter_map(|record| record.applied.as_ref());
+    applied.filter_map(|applied| Some(applied.outputs.get(name)?.expose())).collect()
+}
+
+impl Engine {
+    fn leftovers(&self, observed: &Observed, state: &State) -> Leftovers {
+        let workloads = live(state).filter(|record| [op_type::ENSURE_SERVICE, op_type::RUN_JOB].contains(&record.op.op_type.as_str()));
+        let workloads: HashSet<_> = workloads.map(|record| record.op.id.as_str()).collect();
+        let (used, unused): (Vec<&Container>, Vec<_>) = observed.containers.iter().partition(|container| {
+            [role::KEEPER, role::LOCK, role::PROBER].contains(&container.role()) || workloads.contains(container.label(label::OP))
+        });
+        let mut leftovers = Leftovers { containers: unused.iter().map(|container| container.id.clone()).collect(), ..Default::default() };
+        if live(state).next().is_none() {
+            // The images stay through `down`, so that the next `up` builds nothing.
+            return leftovers;
+        }
+
+        let mut configs = outputs(live(state), op_type::ENSURE_RUNTIME_CONFIG, output::NAME);
+        configs.extend(used.iter().map(|container| container.label(label::CONFIG).to_owned()));
+        let pods: HashSet<_> = used.iter().map(|container| container.label(label::POD)).collect();
+        for path in observed.index.keys() {
+            let below = |folder| path.strip_prefix(folder)?.strip_prefix('/')?.split('/').next();
+            if let Some(config) = below(CONFIGS).filter(|config| configs.insert((*config).to_owned())) {
+                leftovers.files.erase(format!("{CONFIGS}/{config}"));
+            } else if let Some(pod) = below(POD_INDEX).filter(|pod| !pods.contains(pod)) {
+                leftovers.files.erase(format!("{PODS}/{pod}")).erase(path);
+            }
+        }
+
+        let mut images = outputs(state.records.values(), op_type::BUILD_IMAGE, output::REFERENCE);
+        images.extend(used.iter().map(|container| container.image.clone()).chain([self.pause_image_name()]));
+        leftovers.images = observed.images.iter().filter(|image| !images.contains(*image)).cloned().collect();
+        leftovers
+    }
+
+    pub fn needs_sweep(&self, state: &State) -> bool {
+        let observed = self.observed();
+        let keeper = observed.with_role(role::KEEPER);
+        let is_keeper_amiss = match live(state).next() {
+            Some(_) => !keeper.is_some_and(|keeper| keeper.is_up() || !self.can_pause()),
+            None => keeper.is_some() || observed.volumes.contains_key(&self.names.own(role::FILES)),
+        };
+        let is_half_erased = state.records.is_empty() && (!observed.images.is_empty() || observed.volumes.contains_key(&self.names.own(role::STATE)));
+        // An image that someone else's container uses cannot be removed, and is no reason to take the lock each time.
+        let Leftovers { containers, files, .. } = self.leftovers(&observed, state);
+        observed.with_role(role::LOCK).is_some() || is_keeper_amiss || is_half_erased || !containers.is_empty() || !files.is_empty()
+    }
+
+    pub async fn sweep_for(&self, state: &State) -> Result<()> {
+        let (containers, images) = tokio::try_join!(self.containers(), self.own_images())?;
+        let leftovers = {
+            let mut observed = self.observed();
+            (observed.containers, observed.images) = (containers, images);
+            self.leftovers(&observed, state)
+        };
+        try_join_all(leftovers.containers.iter().map(|container| self.remove(container))).await?;
+        if live(state).next().is_none() {
+            return self.remove_keeper().await;
+        }
+        let files = async {
+            self.keeper().await?;
+            if leftovers.files.is_empty() { Ok(()) } else { self.write_files(leftovers.files).await }
+        };
+        tokio::try_join!(files, self.remove_images(&leftovers.images)).map(drop)
+    }
+
+    pub async fn erase_all(&self) -> Result<()> {
+        let (containers, mut images) = tokio::try_join!(self.containers(), self.own_images())?;
+        let others = containers.iter().filter(|container| container.role() != role::LOCK);
+        try_join_all(others.map(|container| self.remove(&container.id))).await?;
+        images.retain(|image| *image != self.pause_image_name());
+let files = self.names.own(role::FILES);
+        tokio::try_join!(self.remove_images(&images), self.remove_network(), self.remove_volume(&files))?;
+        self.remove_volume(&self.names.own(role::STATE)).await
+    }
+
+    async fn remove_keeper(&self) -> Result<()> {
+        let keeper = self.observed().with_role(role::KEEPER).map(|keeper| keeper.id.clone());
+        if let Some(keeper) = keeper {
+            self.remove(&keeper).await?;
+        }
+        self.remove_volume(&self.names.own(role::FILES)).await
+    }
+
+    /// An image that a container of someone else's uses stays.
+    async fn remove_images(&self, images: &[String]) -> Result<()> {
+        for image in images {
+            self.docker.remove_image(image, None::<RemoveImageOptions>, None).await.unless(409).unless(404).cannot("remove an image")?;
+        }
+        Ok(())
+    }
+
+    /// Removes the volume of this name if it is the deployment's.
+    pub async fn remove_volume(&self, name: &str) -> Result<()> {
+        let found = self.docker.inspect_volume(name).await.unless(404).cannot("look for a volume")?;
+        if found.is_some_and(|volume| self.names.owns(&volume.labels)) {
+            let removed = self.patient.remove_volume(name, None::<RemoveVolumeOptions>).await.unless(404);
+            let hint = format!("`docker ps -a --filter volume={name}` shows what uses it");
+            removed.cannot(format_args!("remove the volume {name}")).map_err(|error| error.hint(hint))?;
+        }
+        Ok(())
+    }
+}

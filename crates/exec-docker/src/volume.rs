@@ -1,0 +1,73 @@
+//! Creates a volume if it is missing. Its contents are never touched.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bollard::models::{Volume, VolumeCreateRequest};
+use shipway_exec::{Error, Executor, Preview, Result, Run};
+use shipway_schema::spec::{VolumeSpec, op_type, output};
+use shipway_schema::{Action, Output, Outputs, Retention};
+
+use crate::archive::Archive;
+use crate::engine::Engine;
+use crate::names::{label, role};
+use crate::options::{self, VolumeOptions};
+
+pub(crate) struct EnsureVolume(pub Arc<Engine>);
+
+fn outputs(volume: &Volume) -> Outputs {
+    let instance = volume.labels.get(label::INSTANCE).cloned().unwrap_or_default();
+    [(output::NAME.into(), Output::plain(volume.name.as_str())), (output::INSTANCE.into(), Output::plain(instance))].into()
+}
+
+#[async_trait]
+impl Executor for EnsureVolume {
+    type Spec = VolumeSpec;
+    const OP_TYPE: &'static str = op_type::ENSURE_VOLUME;
+
+    fn retention(&self, _: &VolumeSpec) -> Retention {
+        Retention::Data
+    }
+
+    async fn preview(&self, spec: &VolumeSpec, run: &Run<'_>) -> Result<Preview> {
+        let (name, wanted) = (self.0.names.volume(&spec.name), options::read::<VolumeOptions>(spec.options.as_ref())?);
+        let found = self.0.observed().volumes.get(&name).cloned();
+        self.0.check_owner("volume", &name, found.as_ref().is_none_or(|volume| self.0.names.owns(&volume.labels)))?;
+        let mut preview = match found {
+            Some(volume) if wanted.driver.is_some_and(|driver| driver != volume.driver) || wanted.driver_opts != volume.options => {
+                return Err(Error::refused(format!("{} holds data, so its driver and its options cannot change", run.op().description))
+                    .hint("write them as they were, or declare a volume of another name and move the data"));
+            }
+            Some(volume) if run.recorded_outputs().is_some() => Preview::unchanged(outputs(&volume)),
+            _ => Preview::new(Action::Create)
+                .details(run.was_deployed().then_some("it was removed, and its data with it; a new one starts empty"))
+                .outputs([(output::NAME.into(), Output::plain(name))].into()),
+        };
+        if spec.size.is_some() && run.op().id.is_entry() {
+            preview.notes.push("`size` applies to clusters; on Docker a volume grows as it needs to".into());
+        }
+        Ok(preview)
+    }
+
+    async fn execute(&self, spec: &VolumeSpec, _: &Run<'_>) -> Result<Outputs> {
+        let (engine, VolumeOptions { driver, driver_opts }) = (&self.0, options::read(spec.options.as_ref())?);
+        let is_plain = driver.is_none() && driver_opts.is_empty();
+        let request = VolumeCreateRequest { driver, driver_opts: Some(driver_opts), ..Default::default() };
+        let volume = engine.ensure_volume(&engine.names.volume(&spec.name), role::DATA, request).await?;
+        // As on a cluster, it starts empty and any user of the image can write to it. Storage from elsewhere keeps its modes.
+        if is_plain {
+            let open = async |writer: &str| engine.upload(writer, "/", Archive::default().folder("volume", 0o777)).await;
+            engine.with_scratch(engine.volume_mount(&volume.name, role::DATA, "/volume", false), open).await?;
+        }
+        Ok(outputs(&volume))
+    }
+
+    async fn delete(&self, spec: &VolumeSpec, _: &Run<'_>) -> Result<()> {
+        let name = self.0.names.volume(&spec.name);
+        // A manual job's last container, or a killed run's, would hold the volume for ever.
+        for container in self.0.containers().await?.iter().filter(|container| !container.is_up() && container.volumes.contains(&name)) {
+            self.0.remove(&container.id).await?;
+        }
+        self.0.remove_volume(&name).await
+    }
+}

@@ -1,0 +1,69 @@
+//! Who holds a deployment's lock, and when a holder counts as dead.
+
+use std::time::Duration;
+
+use rustix::process::{Pid, test_kill_process};
+use shipway_exec::{Error, Holder};
+
+/// How often a holder shows that it lives.
+pub const RENEW_EVERY: Duration = Duration::from_secs(4);
+/// A holder that could not show it for this long stops. That is before anyone may take its lock.
+pub const GIVE_UP_AFTER: Duration = Duration::from_secs(15);
+/// A holder that has not shown it for this long is dead.
+pub const EXPIRES_AFTER: Duration = Duration::from_secs(25);
+
+pub fn this_process() -> Holder {
+    Holder {
+        user: std::env::var("USER").unwrap_or_else(|_| format!("uid {}", rustix::process::getuid().as_raw())),
+        host: gethostname::gethostname().to_string_lossy().into_owned(),
+        machine: machine(),
+        pid: std::process::id(),
+        since: jiff::Timestamp::now().strftime("%Y-%m-%d %H:%M:%S UTC").to_string(),
+    }
+}
+
+/// Two containers on one host, or two hosts of one name, do not share their process IDs.
+fn machine() -> String {
+    let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
+    let namespace = std::fs::read_link("/proc/self/ns/pid").unwrap_or_default();
+    format!("{} {} {}", gethostname::gethostname().display(), boot.trim(), namespace.display())
+}
+
+/// Whether a lock is free to take, given how long its holder has been `silent`.
+pub fn is_dead(holder: &Holder, silent: Duration) -> bool {
+    silent > EXPIRES_AFTER || (holder.machine == machine() && has_ended(holder.pid))
+}
+
+fn has_ended(pid: u32) -> bool {
+    let is_gone = i32::try_from(pid).ok().and_then(Pid::from_raw).is_some_and(|pid| test_kill_process(pid) == Err(rustix::io::Errno::SRCH));
+    // A process that was killed stays listed until its parent asks for it.
+    let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).unwrap_or_default();
+    is_gone || stat.rsplit_once(") ").is_some_and(|(_, rest)| rest.starts_with('Z'))
+}
+
+pub fn held_by(holder: Option<&Holder>) -> Error {
+    let who = holder.map_or_else(|| "another run".to_owned(), Holder::to_string);
+    Error::refused(format!("the deployment is locked by {who}"))
+        .hint("wait for that run. If it has died, its lock frees itself within 30 s")
+}
+
+pub fn lost() -> Error {
+    Error::failed("this run lost the deployment's lock, and stopped").hint("run it again")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_holder_is_dead_when_its_process_has_ended_or_it_has_long_been_silent() {
+        let mut child = std::process::Command::new("true").spawn().unwrap();
+        child.wait().unwrap();
+        let ended = Holder { pid: child.id(), ..this_process() };
+        let elsewhere = Holder { machine: "another".into(), ..ended.clone() };
+        assert!(!is_dead(&this_process(), Duration::ZERO));
+        assert!(is_dead(&ended, Duration::ZERO));
+        assert!(!is_dead(&elsewhere, GIVE_UP_AFTER));
+        assert!(is_dead(&elsewhere, Duration::from_secs(30)));
+    }
+}
