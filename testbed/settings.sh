@@ -2,6 +2,8 @@
 # What the testbed's scripts share. Everything that they make is below $TESTBED.
 TESTBED=${SHIPWAY_TESTBED:-/var/tmp/shipway-testbed}
 REGISTRY=localhost:5555
+# The same content, for tester with the password let-me-in.
+PRIVATE_REGISTRY=localhost:5556
 export PATH=$TESTBED/tools/bin:$PATH
 
 fail() {

@@ -10,7 +10,9 @@ use shipway_schema::{Name, units};
 /// Deploys an app with its databases and secrets from one file
 #[derive(Parser)]
 #[command(name = "shipway", version, max_term_width = 110)]
-#[command(after_help = "Exit codes: 0 done; 1 the deploy or the target failed; 2 bad input or a refusal, with nothing changed.")]
+#[command(
+    after_help = "Exit codes: 0 done; 1 the deploy or the target failed; 2 bad input or a refusal, with nothing changed."
+)]
 pub struct Cli {
     #[command(subcommand)]
     pub(crate) command: Command,
@@ -65,9 +67,22 @@ pub(crate) struct PlaceArgs {
 
 impl PlaceArgs {
     pub fn request(self) -> Request {
-        let selection = Selection { environment: self.environment, target: self.target, name: self.name, set: self.set, locate_only: false };
+        let selection = Selection {
+            environment: self.environment,
+            target: self.target,
+            name: self.name,
+            set: self.set,
+            locate_only: false,
+        };
         let mirrors = self.mirror.into_iter().filter(|(from, _)| !from.is_empty()).collect();
-        Request { file: self.file, selection, context: self.context, namespace: self.namespace, registry: self.registry, mirrors }
+        Request {
+            file: self.file,
+            selection,
+            context: self.context,
+            namespace: self.namespace,
+            registry: self.registry,
+            mirrors,
+        }
     }
 }
 
@@ -79,7 +94,9 @@ fn mirror(text: &str) -> Result<(String, String), String> {
     let is_host = |host: &str| host.contains(['.', ':']) || host == "localhost";
     match pair(text) {
         _ if text.is_empty() => Ok(Default::default()),
-        Ok((from, to)) if is_host(&from) && !to.contains("://") && to.split('/').next().is_some_and(is_host) => Ok((from, to)),
+        Ok((from, to)) if is_host(&from) && !to.contains("://") && to.split('/').next().is_some_and(is_host) => {
+            Ok((from, to))
+        }
         _ => Err("write two registries' hosts, as in docker.io=localhost:5000".into()),
     }
 }

@@ -4,7 +4,10 @@ use std::fmt::{self, Write};
 use std::ops::Range;
 
 use console::style;
-use miette::{Diagnostic, GraphicalReportHandler, GraphicalTheme, LabeledSpan, MietteError, MietteSpanContents, SourceCode, SourceSpan, SpanContents};
+use miette::{
+    Diagnostic, GraphicalReportHandler, GraphicalTheme, LabeledSpan, MietteError, MietteSpanContents, SourceCode,
+    SourceSpan, SpanContents,
+};
 use shipway_engine::Failure;
 use shipway_exec::Error;
 use shipway_schema::{Problem, Source, Sources};
@@ -16,10 +19,13 @@ const MOST_PROBLEMS: usize = 200;
 pub(crate) fn describe(failure: &Failure) -> String {
     match failure {
         Failure::Input(problems, sources) => {
-            let mut text: String = problems.iter().take(MOST_PROBLEMS).map(|found| problem(found, sources) + "\n").collect();
+            let mut text: String =
+                problems.iter().take(MOST_PROBLEMS).map(|found| problem(found, sources) + "\n").collect();
             match problems.len() {
                 1 => {}
-                count if count > MOST_PROBLEMS => text += &format!("{count} errors; the first {MOST_PROBLEMS} are shown. Nothing was changed."),
+                count if count > MOST_PROBLEMS => {
+                    text += &format!("{count} errors; the first {MOST_PROBLEMS} are shown. Nothing was changed.")
+                }
                 count => text += &format!("{count} errors. Nothing was changed."),
             }
             text
@@ -31,7 +37,11 @@ pub(crate) fn describe(failure: &Failure) -> String {
                 errors.push(Error::interrupted().note("What had finished is recorded.").hint("run it again to go on"));
             }
             if let Some(last) = errors.last_mut().filter(|_| !report.skipped.is_empty()) {
-                last.notes.push(format!("{}: {}.", if report.interrupted { "Left to do" } else { "Skipped" }, list(&report.skipped)));
+                last.notes.push(format!(
+                    "{}: {}.",
+                    if report.interrupted { "Left to do" } else { "Skipped" },
+                    list(&report.skipped)
+                ));
             }
             errors.iter().map(error).collect()
         }
@@ -58,7 +68,9 @@ fn hint(text: Option<&str>) -> String {
 /// A program's last lines, set off from Shipway's own.
 pub(crate) fn quoted(log: &[String]) -> String {
     const LONGEST: usize = 500;
-    let line = |line: &String| format!("  {} {}\n", style("│").dim().for_stderr(), console::truncate_str(&plain(line), LONGEST, "…"));
+    let line = |line: &String| {
+        format!("  {} {}\n", style("│").dim().for_stderr(), console::truncate_str(&plain(line), LONGEST, "…"))
+    };
     log.iter().map(line).collect()
 }
 
@@ -71,7 +83,11 @@ fn problem(problem: &Problem, sources: &Sources) -> String {
     let mut text = heading(&plain(&problem.message));
     match problem.place(sources) {
         Some((source, bytes)) => {
-            let theme = if console::colors_enabled_stderr() { GraphicalTheme::unicode() } else { GraphicalTheme::unicode_nocolor() };
+            let theme = if console::colors_enabled_stderr() {
+                GraphicalTheme::unicode()
+            } else {
+                GraphicalTheme::unicode_nocolor()
+            };
             let mut drawn = String::new();
             let excerpt = Excerpt::new(source, bytes, problem.label.as_deref());
             let _ = GraphicalReportHandler::new_themed(theme).with_context_lines(0).render_report(&mut drawn, &excerpt);
@@ -105,7 +121,8 @@ impl Excerpt {
         let from = text.ceil_char_boundary(start.saturating_sub(AROUND).max(line_start));
         let to = text.floor_char_boundary(line_end.min(start + 2 * AROUND));
         // Byte for byte, so that the mark stays in its place.
-        let shown = text[from..to].chars().map(|c| if is_command(c) { "?".repeat(c.len_utf8()) } else { c.to_string() });
+        let shown =
+            text[from..to].chars().map(|c| if is_command(c) { "?".repeat(c.len_utf8()) } else { c.to_string() });
         Self {
             name: plain(&source.name).into_owned(),
             text: shown.collect::<String>() + " ",
@@ -136,7 +153,12 @@ impl Diagnostic for Excerpt {
 }
 
 impl SourceCode for Excerpt {
-    fn read_span<'a>(&'a self, _: &SourceSpan, _: usize, _: usize) -> Result<Box<dyn SpanContents<'a> + 'a>, MietteError> {
+    fn read_span<'a>(
+        &'a self,
+        _: &SourceSpan,
+        _: usize,
+        _: usize,
+    ) -> Result<Box<dyn SpanContents<'a> + 'a>, MietteError> {
         let (bytes, all) = (self.text.as_bytes(), (0..self.text.len()).into());
         Ok(Box::new(MietteSpanContents::new_named(self.name.clone(), bytes, all, self.line, self.column, 1)))
     }

@@ -27,6 +27,7 @@ pub fn built_in_targets() -> Targets {
 /// Runs the command line that this process was given.
 pub fn main(targets: Targets) -> ExitCode {
     let cli = Cli::parse();
+    #[allow(deprecated, reason = "the post-quantum provider needs a C toolchain with CMake to build")]
     drop(rustls::crypto::ring::default_provider().install_default());
     let is_tracing = start_tracing(cli.verbose);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().cannot("start");
@@ -51,6 +52,12 @@ fn start_tracing(verbosity: u8) -> bool {
     };
     // The libraries below trace whole requests, with the secrets in them.
     let own = filter_fn(|metadata| metadata.target().starts_with("shipway"));
-    let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_ansi(console::colors_enabled_stderr()).with_target(false);
-    tracing_subscriber::registry().with(lines.with_timer(tracing_subscriber::fmt::time::uptime()).with_filter(filter).with_filter(own)).try_init().is_ok()
+    let lines = tracing_subscriber::fmt::layer()
+        .with_writer(std::io::stderr)
+        .with_ansi(console::colors_enabled_stderr())
+        .with_target(false);
+    tracing_subscriber::registry()
+        .with(lines.with_timer(tracing_subscriber::fmt::time::uptime()).with_filter(filter).with_filter(own))
+        .try_init()
+        .is_ok()
 }

@@ -26,8 +26,14 @@ struct Screen {
 
 impl View {
     pub fn new(wants_plain: bool) -> Self {
-        let terminal = Some(Term::stderr()).filter(|terminal| terminal.is_term() && !wants_plain && std::env::var("TERM").as_deref() != Ok("dumb"));
-        Self(RefCell::new(Screen { progress: Progress::new(terminal.is_none()), terminal, drawn: Vec::new(), began: Instant::now() }))
+        let terminal = Some(Term::stderr())
+            .filter(|terminal| terminal.is_term() && !wants_plain && std::env::var("TERM").as_deref() != Ok("dumb"));
+        Self(RefCell::new(Screen {
+            progress: Progress::new(terminal.is_none()),
+            terminal,
+            drawn: Vec::new(),
+            began: Instant::now(),
+        }))
     }
 
     pub fn expect(&self, busy: &[OpId]) {

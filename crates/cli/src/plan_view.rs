@@ -15,7 +15,9 @@ pub(crate) fn plan(summary: &Summary, base: &Style) -> String {
     let mut lines = vec![format!("{title} ({}){revision}", plain(&summary.site))];
     lines.extend(table(&summary.lines.iter().map(|line| row(line, base)).collect::<Vec<_>>()));
     lines.push(totals(summary));
-    let notes = summary.notes.iter().map(|(note, entries)| format!("{} {}", base.clone().cyan().apply_to("note:"), plain(&format!("{}: {note}", list(entries)))));
+    let notes = summary.notes.iter().map(|(note, entries)| {
+        format!("{} {}", base.clone().cyan().apply_to("note:"), plain(&format!("{}: {note}", list(entries))))
+    });
     lines.extend(notes);
     lines.join("\n")
 }
@@ -37,7 +39,11 @@ fn row(line: &Line, base: &Style) -> Vec<String> {
         None => String::new(),
     };
     let details = format!("{lead}{}", plain(&line.details.join("; ")));
-    vec![format!("  {} {}", style.apply_to(sign), plain(&line.description)), details.trim_end_matches(": ").to_owned(), impact]
+    vec![
+        format!("  {} {}", style.apply_to(sign), plain(&line.description)),
+        details.trim_end_matches(": ").to_owned(),
+        impact,
+    ]
 }
 
 fn totals(summary: &Summary) -> String {

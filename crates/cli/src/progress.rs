@@ -57,11 +57,19 @@ impl Progress {
         let id = match &event {
             Event::Planned(planned) => {
                 self.order = planned.iter().map(|op| op.op.clone()).collect();
-                let fresh = |op: &shipway_exec::Planned| OpProgress { description: plain(&op.description).into_owned(), waits_for: op.waits_for.clone(), ..Default::default() };
+                let fresh = |op: &shipway_exec::Planned| OpProgress {
+                    description: plain(&op.description).into_owned(),
+                    waits_for: op.waits_for.clone(),
+                    ..Default::default()
+                };
                 self.ops = planned.iter().map(|op| (op.op.clone(), fresh(op))).collect();
                 return None;
             }
-            Event::Started { op, .. } | Event::Progress { op, .. } | Event::Log { op, .. } | Event::Warning { op, .. } | Event::Finished { op, .. } => op.clone(),
+            Event::Started { op, .. }
+            | Event::Progress { op, .. }
+            | Event::Log { op, .. }
+            | Event::Warning { op, .. }
+            | Event::Finished { op, .. } => op.clone(),
         };
         let op = self.ops.get_mut(&id)?;
         let name = op.description.clone();
@@ -88,8 +96,21 @@ impl Progress {
                 self.is_plain.then(|| format!("  {name} │ {}", op.text))
             }
             Event::Warning { text, log, .. } => {
-                let about = if text.contains(&format!("\"{}\"", name.rsplit(' ').next().unwrap_or_default())) { String::new() } else { format!("{name}: ") };
-                Some(format!("{} {about}{}\n{}", style("warning:").yellow().bold().for_stderr(), plain(&text), quoted(&log)).trim_end().to_owned())
+                let about = if text.contains(&format!("\"{}\"", name.rsplit(' ').next().unwrap_or_default())) {
+                    String::new()
+                } else {
+                    format!("{name}: ")
+                };
+                Some(
+                    format!(
+                        "{} {about}{}\n{}",
+                        style("warning:").yellow().bold().for_stderr(),
+                        plain(&text),
+                        quoted(&log)
+                    )
+                    .trim_end()
+                    .to_owned(),
+                )
             }
             Event::Finished { outcome, elapsed, .. } => {
                 op.is_finished = true;
@@ -97,8 +118,18 @@ impl Progress {
                 let time = style(format!("({:.1} s)", elapsed.as_secs_f64())).dim().for_stderr();
                 match outcome {
                     Outcome::Failed => Some(format!("{} {name} {time}", style("✗").red().for_stderr())),
-                    Outcome::Done if is_minor(&id) || is_removal && ["images.", "builds."].iter().any(|kind| id.as_str().starts_with(kind)) => None,
-                    Outcome::Done => Some(format!("{} {name}{} {time}", style("✓").green().for_stderr(), if is_removal { " removed" } else { "" })),
+                    Outcome::Done
+                        if is_minor(&id)
+                            || is_removal
+                                && ["images.", "builds."].iter().any(|kind| id.as_str().starts_with(kind)) =>
+                    {
+                        None
+                    }
+                    Outcome::Done => Some(format!(
+                        "{} {name}{} {time}",
+                        style("✓").green().for_stderr(),
+                        if is_removal { " removed" } else { "" }
+                    )),
                     Outcome::Unchanged => None,
                 }
             }
@@ -107,7 +138,11 @@ impl Progress {
 
     /// At most `most` rows, those that work before those that wait, and how many more there are.
     pub fn rows(&self, most: usize) -> (Vec<Row>, usize) {
-        let open = self.order.iter().filter_map(|id| Some((id, self.ops.get(id)?))).filter(|(id, op)| !op.is_finished && !is_minor(id));
+        let open = self
+            .order
+            .iter()
+            .filter_map(|id| Some((id, self.ops.get(id)?)))
+            .filter(|(id, op)| !op.is_finished && !is_minor(id));
         let (working, mut waiting): (Vec<_>, Vec<_>) = open.partition(|(_, op)| op.started.is_some());
         waiting.retain(|(id, op)| self.busy.contains(*id) && !op.waits_for.is_empty());
         let more = (working.len() + waiting.len()).saturating_sub(most);
@@ -125,7 +160,11 @@ impl Progress {
 
     /// What an op still waits for, looking through the minor ops.
     fn blockers(&self, op: &OpProgress) -> BTreeSet<&str> {
-        let open = op.waits_for.iter().filter_map(|id| self.ops.get_key_value(id)).filter(|(_, earlier)| !earlier.is_finished);
-        open.flat_map(|(id, earlier)| if is_minor(id) { self.blockers(earlier) } else { [earlier.description.as_str()].into() }).collect()
+        let open =
+            op.waits_for.iter().filter_map(|id| self.ops.get_key_value(id)).filter(|(_, earlier)| !earlier.is_finished);
+        open.flat_map(
+            |(id, earlier)| if is_minor(id) { self.blockers(earlier) } else { [earlier.description.as_str()].into() },
+        )
+        .collect()
     }
 }

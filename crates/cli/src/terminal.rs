@@ -37,12 +37,19 @@ pub(crate) fn plain(text: &str) -> Cow<'_, str> {
 pub(crate) fn table(rows: &[Vec<String>]) -> Vec<String> {
     const WIDEST: usize = 60;
     let width = |column: usize| {
-        let cells = rows.iter().filter(|row| row.iter().skip(column + 1).any(|cell| !cell.is_empty())).filter_map(|row| row.get(column));
+        let cells = rows
+            .iter()
+            .filter(|row| row.iter().skip(column + 1).any(|cell| !cell.is_empty()))
+            .filter_map(|row| row.get(column));
         cells.map(|cell| console::measure_text_width(cell)).filter(|&width| width <= WIDEST).max().unwrap_or_default()
     };
     let widths: Vec<_> = (0..rows.iter().map(Vec::len).max().unwrap_or_default()).map(width).collect();
     let line = |row: &Vec<String>| {
-        let cells: Vec<_> = row.iter().zip(&widths).map(|(cell, &width)| console::pad_str(cell, width, console::Alignment::Left, None)).collect();
+        let cells: Vec<_> = row
+            .iter()
+            .zip(&widths)
+            .map(|(cell, &width)| console::pad_str(cell, width, console::Alignment::Left, None))
+            .collect();
         cells.join("   ").trim_end().to_owned()
     };
     rows.iter().map(line).collect()
@@ -55,6 +62,9 @@ mod tests {
     #[test]
     fn others_text_cannot_command_the_terminal() {
         let shown = plain("\x1b[31mred\x1b[0m \x1b]0;title\x07 a\rb\nc\u{202e}");
-        assert!(shown.starts_with("red ") && shown.ends_with(r"a\rb\nc\u{202e}") && !shown.contains(is_command), "{shown}");
+        assert!(
+            shown.starts_with("red ") && shown.ends_with(r"a\rb\nc\u{202e}") && !shown.contains(is_command),
+            "{shown}"
+        );
     }
 }

@@ -54,7 +54,10 @@ impl Context {
         let mut above: Vec<(Option<usize>, Option<Item>)> = Vec::new();
         let mut walk = WalkDir::new(&root).min_depth(1).sort_by_file_name().into_iter();
         while let Some(entry) = walk.next() {
-            let entry = entry.map_err(|error| Error::Read { path: error.path().unwrap_or(&root).to_owned(), source: error.into() })?;
+            let entry = entry.map_err(|error| Error::Read {
+                path: error.path().unwrap_or(&root).to_owned(),
+                source: error.into(),
+            })?;
             let path = entry.path().strip_prefix(&root).unwrap_or(entry.path()).to_owned();
             above.truncate(entry.depth() - 1);
             let rule = ignore.last_match(&path).max(above.last().and_then(|(rule, _)| *rule));

@@ -36,7 +36,8 @@ impl Deployed {
     pub async fn open(place: &Place, targets: &Targets) -> Result<Self, Failure> {
         let backend = targets.get(&place.target)?.connect(place.connection.clone()).await?;
         let state = State::new(place.connection.deployment.clone(), backend.identity(), random_hex(32)?.into());
-        let mut deployed = Self { sites: Arc::clone(&backend).executors(), backend, state, position: Position::default() };
+        let mut deployed =
+            Self { sites: Arc::clone(&backend).executors(), backend, state, position: Position::default() };
         deployed.observe().await?;
         Ok(deployed)
     }
@@ -46,7 +47,8 @@ impl Deployed {
     }
 
     async fn observe(&mut self) -> Result<(), Error> {
-        let ((stored, position), ..) = tokio::try_join!(read_state(&*self.backend), self.backend.observe(), self.sites.observe())?;
+        let ((stored, position), ..) =
+            tokio::try_join!(read_state(&*self.backend), self.backend.observe(), self.sites.observe())?;
         let State { deployment, key, .. } = &self.state;
         self.state = stored.unwrap_or_else(|| State::new(deployment.clone(), self.backend.identity(), key.clone()));
         self.position = position;
@@ -57,15 +59,19 @@ impl Deployed {
     pub async fn prepare(&self, project: &Project, goal: &Goal, settings: &Settings) -> Result<Prepared, Failure> {
         let orphans = self.backend.observed_data();
         if !self.exists() && !orphans.is_empty() {
-            return Err(Error::refused(format!("the deployment's state is missing, but its data is there: {}", orphans.join(", ")))
-                .note("A deploy would make new passwords, which that data does not know.")
-                .hint("restore the state from a backup, or remove the data by hand to start afresh")
-                .into());
+            return Err(Error::refused(format!(
+                "the deployment's state is missing, but its data is there: {}",
+                orphans.join(", ")
+            ))
+            .note("A deploy would make new passwords, which that data does not know.")
+            .hint("restore the state from a backup, or remove the data by hand to start afresh")
+            .into());
         }
         settings.redactor.add_state(&self.state);
         project.secrets.values().flatten().for_each(|secret| settings.redactor.add(secret.expose()));
 
-        let goal = Goal { protect: project.stack.as_ref().is_some_and(|stack| stack.environment.protect), ..goal.clone() };
+        let goal =
+            Goal { protect: project.stack.as_ref().is_some_and(|stack| stack.environment.protect), ..goal.clone() };
         let plan = shipway_planner::plan(project.ops(&self.state.site), project.blobs.clone(), &self.state, &goal)?;
         let settings = &with_named(settings, &plan, &goal);
         let previewed = self.session(&plan, project, settings).preview().await.map_err(Failure::Before)?;
@@ -81,15 +87,25 @@ impl Deployed {
     /// Brings the deployment to `goal`. `announce` is shown the plan that is carried out, just before it is.
     ///
     /// Where nothing changes, it takes no lock and writes nothing, and only makes sure that all is ready.
-    pub async fn run(&mut self, project: &Project, goal: &Goal, settings: &Settings, announce: impl FnOnce(&Summary)) -> Result<(), Failure> {
+    pub async fn run(
+        &mut self,
+        project: &Project,
+        goal: &Goal,
+        settings: &Settings,
+        announce: impl FnOnce(&Summary),
+    ) -> Result<(), Failure> {
         let mut prepared = self.prepare(project, goal, settings).await?;
         let has_leftovers = self.position.is_unfinished() || self.backend.has_leftovers(&self.state);
         if !prepared.previewed.writes && !has_leftovers {
             announce(&prepared.summary);
             let journal = Journal::new(&*self.backend, self.state.clone(), self.position);
-            journal.close(Error::failed("the deployment changed while this run looked at it").hint("run it again")).await;
+            journal
+                .close(Error::failed("the deployment changed while this run looked at it").hint("run it again"))
+                .await;
             let settings = with_named(settings, &prepared.plan, goal);
-            return outcome(self.session(&prepared.plan, project, &settings).execute(prepared.previewed, &journal).await);
+            return outcome(
+                self.session(&prepared.plan, project, &settings).execute(prepared.previewed, &journal).await,
+            );
         }
 
         let lock = self.backend.lock(&lease::this_process()).await?;
@@ -109,7 +125,14 @@ impl Deployed {
         result.and(released.map_err(|error| Failure::During(Report { errors: vec![error], ..Report::default() })))
     }
 
-    async fn execute(&self, prepared: Prepared, project: &Project, goal: &Goal, settings: &Settings, lock: &dyn Lock) -> (Report, State) {
+    async fn execute(
+        &self,
+        prepared: Prepared,
+        project: &Project,
+        goal: &Goal,
+        settings: &Settings,
+        lock: &dyn Lock,
+    ) -> (Report, State) {
         let Prepared { plan, previewed, summary } = prepared;
         let settings = Settings { cancel: settings.cancel.child_token(), ..with_named(settings, &plan, goal) };
         let journal = Journal::new(&*self.backend, self.state.clone(), self.position);
@@ -161,7 +184,10 @@ impl Deployed {
 }
 
 fn with_named(settings: &Settings, plan: &Plan, goal: &Goal) -> Settings {
-    Settings { named: plan.ops.iter().map(|op| &op.id).filter(|op| goal.names(op)).cloned().collect(), ..settings.clone() }
+    Settings {
+        named: plan.ops.iter().map(|op| &op.id).filter(|op| goal.names(op)).cloned().collect(),
+        ..settings.clone()
+    }
 }
 
 fn outcome(report: Report) -> Result<(), Failure> {

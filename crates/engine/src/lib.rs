@@ -59,7 +59,8 @@ impl Targets {
     fn get(&self, name: &str) -> Result<&dyn Target, Error> {
         self.0.iter().find(|target| target.name() == name).map(Arc::as_ref).ok_or_else(|| {
             let known: Vec<_> = self.0.iter().map(|target| target.name()).collect();
-            Error::refused(format!("this Shipway cannot deploy to the target {name:?}")).hint(format!("it has: {}", known.join(", ")))
+            Error::refused(format!("this Shipway cannot deploy to the target {name:?}"))
+                .hint(format!("it has: {}", known.join(", ")))
         })
     }
 }

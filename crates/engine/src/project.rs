@@ -7,7 +7,9 @@ use shipway_exec::{Connection, ResultExt};
 use shipway_planner::{BlockSchemas, Folder, Inputs, Lowered, lower};
 use shipway_schema::stack::{Catalog, Stack};
 use shipway_schema::{Blobs, Deployment, Name, Op, Problem, Secret, Span};
-use shipway_stackfile::{Commands, FILE_NAMES, FileReader, Loaded, Selection, digest_build, read_secrets, read_vcs, secret_files};
+use shipway_stackfile::{
+    Commands, FILE_NAMES, FileReader, Loaded, Selection, digest_build, read_secrets, read_vcs, secret_files,
+};
 
 use crate::{Failure, Request, Targets};
 
@@ -42,7 +44,8 @@ pub struct Project {
 impl Project {
     pub fn load(request: &Request, targets: &Targets, reading: Reading) -> Result<Self, Failure> {
         let path = find_file(request.file.as_deref());
-        let Loaded { stack, others, built_in, sources, mut problems } = shipway_stackfile::load(&path, &request.selection, &targets.names());
+        let Loaded { stack, others, built_in, sources, mut problems } =
+            shipway_stackfile::load(&path, &request.selection, &targets.names());
         let Some(stack) = stack else { return Err(Failure::Input(in_order(problems), sources)) };
         let mut project = Self::new(request, targets, &path, Some(stack), built_in)?;
         project.folder.withheld = secret_files(project.stack.iter().chain(&others));
@@ -50,7 +53,8 @@ impl Project {
         // What another environment takes from the folder or the machine need not be here.
         problems.extend(others.iter().flat_map(|other| project.lower_stack(other, "").problems));
 
-        let commands = if reading == Reading::Everything && problems.is_empty() { Commands::Run } else { Commands::Skip };
+        let commands =
+            if reading == Reading::Everything && problems.is_empty() { Commands::Run } else { Commands::Skip };
         if let Some(stack) = &project.stack {
             project.secrets = read_secrets(stack, &project.place.connection.folder, commands, &mut problems);
         }
@@ -70,13 +74,23 @@ impl Project {
         }
     }
 
-    fn new(request: &Request, targets: &Targets, path: &Path, stack: Option<Stack>, built_in: Catalog) -> Result<Self, Failure> {
+    fn new(
+        request: &Request,
+        targets: &Targets,
+        path: &Path,
+        stack: Option<Stack>,
+        built_in: Catalog,
+    ) -> Result<Self, Failure> {
         let file = std::path::absolute(path).cannot("find the current folder")?;
         let (environment, selection) = (stack.as_ref().map(|stack| &stack.environment), &request.selection);
         let deployment = match (&stack, &selection.name) {
             (Some(stack), _) => stack.deployment(),
             (None, name) => {
-                let parse = |text: &str| text.parse().map_err(|why| vec![Problem::new(Span::default(), format!("{text:?} cannot be a name")).hint(why)]);
+                let parse = |text: &str| {
+                    text.parse().map_err(|why| {
+                        vec![Problem::new(Span::default(), format!("{text:?} cannot be a name")).hint(why)]
+                    })
+                };
                 let environment = parse(selection.environment.as_deref().unwrap_or(Deployment::DEFAULT_ENVIRONMENT))?;
                 Deployment { stack: name.clone().map_or_else(|| parse(""), Ok)?, environment }
             }
@@ -91,9 +105,13 @@ impl Project {
             pull_secret: environment.and_then(|environment| environment.pull_secret.clone()),
             mirrors: request.mirrors.clone(),
         };
-        let target = environment.map(|environment| environment.target.value.clone()).or_else(|| selection.target.clone());
+        let target =
+            environment.map(|environment| environment.target.value.clone()).or_else(|| selection.target.clone());
         let blocks = targets.0.iter().map(|target| {
-            (target.name().to_owned(), BlockSchemas { container: target.container_schema(), volume: target.volume_schema() })
+            (
+                target.name().to_owned(),
+                BlockSchemas { container: target.container_schema(), volume: target.volume_schema() },
+            )
         });
         Ok(Self {
             place: Place { target: target.unwrap_or_else(|| Targets::STANDARD[0].to_owned()), connection },
@@ -109,7 +127,8 @@ impl Project {
     /// Reads the files and digests the builds that the stack names. Gives the stack's problems.
     fn read_folder(&mut self) -> Vec<Problem> {
         let Some(stack) = &self.stack else { return Vec::new() };
-        let (survey, root, withheld) = (self.lower_stack(stack, ""), &self.place.connection.folder, self.folder.withheld.clone());
+        let (survey, root, withheld) =
+            (self.lower_stack(stack, ""), &self.place.connection.folder, self.folder.withheld.clone());
         let (mut reader, mut problems) = (FileReader::new(root, &withheld), survey.problems);
         std::thread::scope(|threads| {
             let vcs = threads.spawn(|| read_vcs(root));
@@ -146,7 +165,8 @@ impl Project {
     /// Names the blocks that are for other targets.
     pub(crate) fn notes(&self) -> Vec<(String, String)> {
         let Some(entries) = self.stack.as_ref().map(|stack| &stack.entries) else { return Vec::new() };
-        let services = entries.services.iter().map(|(name, service)| (format!("service {name}"), &service.workload.main.blocks));
+        let services =
+            entries.services.iter().map(|(name, service)| (format!("service {name}"), &service.workload.main.blocks));
         let jobs = entries.jobs.iter().map(|(name, job)| (format!("job {name}"), &job.workload.main.blocks));
         let volumes = entries.volumes.iter().map(|(name, volume)| (format!("volume {name}"), &volume.blocks));
         let notes = services.chain(jobs).chain(volumes).flat_map(|(entry, blocks)| {

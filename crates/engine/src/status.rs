@@ -35,33 +35,60 @@ pub struct EntryStatus {
 
 impl Deployed {
     pub async fn status(&self) -> Result<Status, Error> {
-        let mut workloads: BTreeMap<_, _> = self.backend.workloads().await?.into_iter().map(|found| (found.name, found.replicas)).collect();
+        let mut workloads: BTreeMap<_, _> =
+            self.backend.workloads().await?.into_iter().map(|found| (found.name, found.replicas)).collect();
         let mut entries = Vec::new();
         for record in self.state.records.values() {
             let (kind, name) = record.op.description.split_once(' ').unwrap_or((&record.op.description, ""));
             let is_workload = [op_type::ENSURE_SERVICE, op_type::RUN_JOB].contains(&record.op.op_type.as_str());
             let is_shown = match record.presence {
                 Presence::Dormant => false,
-                _ if record.op.id.is_entry() => is_workload || record.retention == Retention::Data || kind == "resource",
-                _ => is_workload || (record.retention == Retention::Data && !self.state.records.contains_key(record.op.id.entry())),
+                _ if record.op.id.is_entry() => {
+                    is_workload || record.retention == Retention::Data || kind == "resource"
+                }
+                _ => {
+                    is_workload
+                        || (record.retention == Retention::Data
+                            && !self.state.records.contains_key(record.op.id.entry()))
+                }
             };
             if is_shown {
                 let replicas = if is_workload { workloads.remove(name).unwrap_or_default() } else { Vec::new() };
-                let (state, detail) = if is_workload { workload_state(record, &replicas) } else { recorded_state(record) };
+                let (state, detail) =
+                    if is_workload { workload_state(record, &replicas) } else { recorded_state(record) };
                 let (id, published) = (record.op.id.to_string(), published(record, &replicas));
-                entries.push(EntryStatus { id, kind: kind.to_owned(), name: name.to_owned(), state, detail, published, replicas });
+                entries.push(EntryStatus {
+                    id,
+                    kind: kind.to_owned(),
+                    name: name.to_owned(),
+                    state,
+                    detail,
+                    published,
+                    replicas,
+                });
             }
         }
-        let rank = |entry: &EntryStatus| ["service", "job", "resource", "volume"].iter().position(|kind| *kind == entry.kind).unwrap_or(9);
+        let rank = |entry: &EntryStatus| {
+            ["service", "job", "resource", "volume"].iter().position(|kind| *kind == entry.kind).unwrap_or(9)
+        };
         entries.sort_by(|one, other| (rank(one), &one.name).cmp(&(rank(other), &other.name)));
-        Ok(Status { deployment: self.state.deployment.clone(), site: self.backend.describe(), revision: self.state.revision, entries })
+        Ok(Status {
+            deployment: self.state.deployment.clone(),
+            site: self.backend.describe(),
+            revision: self.state.revision,
+            entries,
+        })
     }
 
     /// The stack's outputs as of the last deploy, and each resource's as `resources.NAME.OUTPUT`.
     pub fn outputs(&self) -> (BTreeMap<String, Output>, BTreeMap<String, Output>) {
         let (mut own, mut of_resources) = (BTreeMap::new(), BTreeMap::new());
         for (id, record) in self.state.records.iter().filter(|(id, _)| id.is_entry()) {
-            let outputs = record.applied.iter().flat_map(|applied| &applied.outputs).filter(|(name, _)| *name != output::INSTANCE);
+            let outputs = record
+                .applied
+                .iter()
+                .flat_map(|applied| &applied.outputs)
+                .filter(|(name, _)| *name != output::INSTANCE);
             if let Some(name) = id.as_str().strip_prefix("outputs.") {
                 own.extend(outputs.map(|(_, output)| (name.to_owned(), output.clone())));
             } else if record.op.op_type == op_type::INVOKE_PROVIDER {
@@ -76,7 +103,8 @@ impl Deployed {
     /// The names of the services and jobs.
     pub fn workload_names(&self) -> Vec<&str> {
         let workloads = self.state.records.values().filter(|record| record.presence == Presence::Live);
-        let workloads = workloads.filter(|record| [op_type::ENSURE_SERVICE, op_type::RUN_JOB].contains(&record.op.op_type.as_str()));
+        let workloads = workloads
+            .filter(|record| [op_type::ENSURE_SERVICE, op_type::RUN_JOB].contains(&record.op.op_type.as_str()));
         workloads.filter_map(|record| record.op.spec["name"].as_str()).collect()
     }
 }
@@ -94,7 +122,8 @@ fn recorded_state(record: &Record) -> (String, String) {
 
 fn workload_state(record: &Record, replicas: &[Replica]) -> (String, String) {
     let (spec, is_job) = (&record.op.spec, record.op.op_type == op_type::RUN_JOB);
-    let wanted = record.applied.as_ref().map_or(spec, |applied| &applied.spec)["replicas"].as_u64().unwrap_or(1) as usize;
+    let wanted =
+        record.applied.as_ref().map_or(spec, |applied| &applied.spec)["replicas"].as_u64().unwrap_or(1) as usize;
     let running = replicas.iter().filter(|replica| replica.state == "running").count();
     let (state, mut detail) = match replicas.iter().find(|replica| replica.state != "running").or(replicas.first()) {
         Some(_) if !is_job && running >= wanted.max(1) => ("running", format!("{running}/{}", wanted.max(running))),
@@ -115,7 +144,10 @@ fn workload_state(record: &Record, replicas: &[Replica]) -> (String, String) {
 fn published(record: &Record, replicas: &[Replica]) -> BTreeMap<String, Vec<String>> {
     let ports = record.op.spec["ports"].as_object().into_iter().flatten().map(|(name, port)| {
         let number = port["port"].as_u64().unwrap_or_default() as u16;
-        (name.clone(), replicas.iter().filter_map(|replica| replica.published.get(&number).cloned()).collect::<Vec<_>>())
+        (
+            name.clone(),
+            replicas.iter().filter_map(|replica| replica.published.get(&number).cloned()).collect::<Vec<_>>(),
+        )
     });
     ports.filter(|(_, addresses)| !addresses.is_empty()).collect()
 }

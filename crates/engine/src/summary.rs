@@ -43,7 +43,13 @@ pub struct Line {
 }
 
 impl Summary {
-    pub(crate) fn new(state: &State, site: String, changes: &[Change], more_notes: Vec<(String, String)>, goal: &Goal) -> Self {
+    pub(crate) fn new(
+        state: &State,
+        site: String,
+        changes: &[Change],
+        more_notes: Vec<(String, String)>,
+        goal: &Goal,
+    ) -> Self {
         let (mut groups, mut places) = (Vec::<Vec<&Change>>::new(), HashMap::new());
         for change in changes {
             let place = *places.entry(change.op.entry()).or_insert(groups.len());
@@ -75,7 +81,9 @@ impl Summary {
                 }
             }
         }
-        let notes = changes.iter().flat_map(|change| change.notes.iter().map(|note| (change.description.clone(), note.clone())));
+        let notes = changes
+            .iter()
+            .flat_map(|change| change.notes.iter().map(|note| (change.description.clone(), note.clone())));
         notes.chain(more_notes).for_each(|(entry, note)| summary.notes.entry(note).or_default().push(entry));
         summary
     }
@@ -90,7 +98,9 @@ fn line(group: &[&Change], goal: &Goal) -> Line {
         // A resource whose provider never ran has only the parts that it brought along.
         None if parts().any(|part| part.action == Action::Keep) => Action::Keep,
         None => of_parts,
-        Some(Action::None | Action::MayChange) if parts().any(|part| part.alters() && part.action != Action::MayChange) => {
+        Some(Action::None | Action::MayChange)
+            if parts().any(|part| part.alters() && part.action != Action::MayChange) =>
+        {
             // A new commit changes a file beside a service, whatever else may.
             if own == Some(Action::MayChange) { Action::MayChange } else { Action::Update }
         }

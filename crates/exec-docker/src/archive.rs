@@ -68,7 +68,12 @@ impl Engine {
 
     /// The regular files at or below `path`, by their paths from its last step on. Reading ends after about `limit`
     /// bytes, so the last file may be cut. Gives `None` if there is no such container or path.
-    pub async fn download(&self, container: &str, path: &str, limit: usize) -> Result<Option<BTreeMap<String, Vec<u8>>>> {
+    pub async fn download(
+        &self,
+        container: &str,
+        path: &str,
+        limit: usize,
+    ) -> Result<Option<BTreeMap<String, Vec<u8>>>> {
         let options = DownloadFromContainerOptions { path: path.to_owned() };
         let (mut chunks, mut tar) = (self.docker.download_from_container(container, Some(options)), Vec::new());
         while let Some(chunk) = chunks.next().await.filter(|_| tar.len() <= limit) {

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures::stream::BoxStream;
-use shipway_exec::{Backend, ExecRequest, ExecSession, Holder, Lock, LogLine, LogRequest, Result, Sites, WorkloadStatus};
+use shipway_exec::{
+    Backend, ExecRequest, ExecSession, Holder, Lock, LogLine, LogRequest, Result, Sites, WorkloadStatus,
+};
 use shipway_schema::{Site, State};
 
 use crate::engine::Engine;
@@ -43,7 +45,8 @@ impl Backend for Engine {
         let is_data = |volume: &&bollard::models::Volume| {
             self.names.owns(&volume.labels) && volume.labels.get(label::ROLE).is_some_and(|role| role == role::DATA)
         };
-        let mut names: Vec<_> = self.observed().volumes.values().filter(is_data).map(|volume| format!("volume {}", volume.name)).collect();
+        let mut names: Vec<_> =
+            self.observed().volumes.values().filter(is_data).map(|volume| format!("volume {}", volume.name)).collect();
         names.sort();
         names
     }

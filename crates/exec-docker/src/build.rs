@@ -31,7 +31,12 @@ impl BuildImage {
     }
 
     /// The Dockerfile with mirrors in place, and the credentials for the images that it names.
-    async fn sources(&self, spec: &BuildSpec, written: &str, run: &Run<'_>) -> Result<(String, HashMap<String, DockerCredentials>, String)> {
+    async fn sources(
+        &self,
+        spec: &BuildSpec,
+        written: &str,
+        run: &Run<'_>,
+    ) -> Result<(String, HashMap<String, DockerCredentials>, String)> {
         let (mut dockerfile, mut registries) = (written.to_owned(), HashSet::new());
         for (bytes, image) in crate::dockerfile::images(written, &spec.args).into_iter().rev() {
             let mut source = Reference::parse(&image);
@@ -58,7 +63,9 @@ impl BuildImage {
         let context = Arc::new(read_context(engine, spec, Ok).await?);
         let (dockerfile, credentials, pull_hint) = self.sources(spec, context.dockerfile(), run).await?;
         let (writer, reader) = tokio::io::duplex(1 << 20);
-        let packing = tokio::task::spawn_blocking(move || context.write_archive(&dockerfile, BufWriter::new(SyncIoBridge::new(writer))));
+        let packing = tokio::task::spawn_blocking(move || {
+            context.write_archive(&dockerfile, BufWriter::new(SyncIoBridge::new(writer)))
+        });
         let options = BuildImageOptions {
             dockerfile: shipway_context::DOCKERFILE.into(),
             t: Some(tag.to_owned()),
@@ -75,17 +82,22 @@ impl BuildImage {
         run.progress("sending the context");
         while let Some(event) = events.next().await {
             let event = event.cannot(&what).map_err(|error| {
-                let is_pull = ["load cache key", "load metadata", "resolve source", "pull access", "manifest"].iter().any(|sign| error.message.contains(sign));
+                let is_pull = ["load cache key", "load metadata", "resolve source", "pull access", "manifest"]
+                    .iter()
+                    .any(|sign| error.message.contains(sign));
                 let error = error.with_log(tail.lines());
                 if is_pull && !pull_hint.is_empty() { error.hint(&pull_hint) } else { error }
             })?;
             let Some(BuildInfoAux::BuildKit(status)) = event.aux else { continue };
-            let steps = status.vertexes.into_iter().filter(|step| step.started.is_some() && seen.insert(step.digest.clone()));
+            let steps =
+                status.vertexes.into_iter().filter(|step| step.started.is_some() && seen.insert(step.digest.clone()));
             for step in steps.filter(|step| step.name.starts_with('[') && !step.name.starts_with("[internal]")) {
                 run.progress(&step.name);
                 tail.push(step.name);
             }
-            for line in status.logs.iter().flat_map(|log| log.msg.split(|&byte| byte == b'\n')).filter(|line| !line.is_empty()) {
+            for line in
+                status.logs.iter().flat_map(|log| log.msg.split(|&byte| byte == b'\n')).filter(|line| !line.is_empty())
+            {
                 let line = String::from_utf8_lossy(line);
                 run.log(&line);
                 tail.push(line.into_owned());
@@ -102,7 +114,8 @@ async fn read_context<T: Send + 'static>(
 ) -> Result<T> {
     use shipway_exec::ResultExt;
     let (folder, read) = (engine.folder.clone(), spec.clone());
-    let reading = tokio::task::spawn_blocking(move || Context::read(&folder, &read.source, &read.withheld).and_then(then));
+    let reading =
+        tokio::task::spawn_blocking(move || Context::read(&folder, &read.source, &read.withheld).and_then(then));
     let what = format!("read {}", spec.source.context);
     ResultExt::cannot(ResultExt::cannot(reading.await, &what)?, &what)
 }
@@ -116,7 +129,9 @@ impl Executor for BuildImage {
         let (tag, identity) = self.tag(spec);
         let preview = match (self.0.local_image(&tag).await?, run.was_deployed()) {
             (Some(_), _) => Preview::new(Action::None),
-            (None, true) if run.differences().is_empty() => Preview::new(Action::Update).details(["its image was removed"]),
+            (None, true) if run.differences().is_empty() => {
+                Preview::new(Action::Update).details(["its image was removed"])
+            }
             (None, true) => Preview::new(Action::Update).details(["its files changed"]),
             (None, false) => Preview::new(Action::Create),
         };

@@ -19,7 +19,8 @@ impl EnsureRuntimeConfig {
     /// The files that are not stored as they should be, each with its path and what it should hold.
     fn amiss<'c>(&self, config: &'c RuntimeConfig) -> Vec<(String, Option<&'c [u8]>)> {
         let observed = self.0.observed();
-        let files = config.files.iter().map(|(name, text)| (*name, Some(text))).chain([(VCS_FILE, config.vcs.as_ref())]);
+        let files =
+            config.files.iter().map(|(name, text)| (*name, Some(text))).chain([(VCS_FILE, config.vcs.as_ref())]);
         let files = files.map(|(name, text)| (format!("{CONFIGS}/{}/{name}", config.name), text.map(String::as_bytes)));
         files.filter(|(path, content)| observed.index.get(path).map(Vec::as_slice) != *content).collect()
     }

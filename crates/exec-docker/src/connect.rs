@@ -15,7 +15,8 @@ const OLDEST_API: usize = 41;
 
 /// Where Docker's settings are.
 pub(crate) fn config_folder() -> PathBuf {
-    std::env::var_os("DOCKER_CONFIG").map_or_else(|| std::env::home_dir().unwrap_or_default().join(".docker"), PathBuf::from)
+    std::env::var_os("DOCKER_CONFIG")
+        .map_or_else(|| std::env::home_dir().unwrap_or_default().join(".docker"), PathBuf::from)
 }
 
 /// The engine of the `named` context, or else of `DOCKER_HOST` or the current context. Gives its address too.
@@ -24,8 +25,9 @@ pub(crate) async fn connect(named: Option<&str>) -> Result<(Docker, SystemInfo, 
     let name = named.map(str::to_owned).or_else(context::current_context_name).filter(|_| from_env.is_none());
     let host = match (from_env, &name) {
         (Some(host), _) => host,
-        (None, Some(name)) => context::host_for_context(name, DEFAULT_HOST)
-            .map_err(|_| Error::refused(format!("there is no Docker context {name:?}")).hint("`docker context ls` lists them"))?,
+        (None, Some(name)) => context::host_for_context(name, DEFAULT_HOST).map_err(|_| {
+            Error::refused(format!("there is no Docker context {name:?}")).hint("`docker context ls` lists them")
+        })?,
         (None, None) => DEFAULT_HOST.to_owned(),
     };
     let certificates = name.map(|name| config_folder().join(format!("contexts/tls/{}/docker", Digest::of(name))));
@@ -47,7 +49,8 @@ pub(crate) async fn connect(named: Option<&str>) -> Result<(Docker, SystemInfo, 
         Err(_) => Err(Error::failed(format!("cannot {what}: no answer within {} s", PATIENCE.as_secs()))),
     };
     let (docker, info) = reached.map_err(|error| match error.message.contains("ermission denied") {
-        true => error.hint("join the group that owns the socket, often with `sudo usermod -aG docker $USER`, and log in again"),
+        true => error
+            .hint("join the group that owns the socket, often with `sudo usermod -aG docker $USER`, and log in again"),
         false => error.hint("start Docker and try `docker info`; DOCKER_HOST or --context names another engine"),
     })?;
     if docker.client_version().minor_version < OLDEST_API || info.os_type.as_deref().is_some_and(|os| os != "linux") {

@@ -63,7 +63,8 @@ impl PodFiles {
         if self.archive.is_empty() {
             return Ok(());
         }
-        let (mark, folder, mut archive) = (format!("{POD_INDEX}/{}", self.pod), format!("{PODS}/{}", self.pod), Archive::default());
+        let (mark, folder, mut archive) =
+            (format!("{POD_INDEX}/{}", self.pod), format!("{PODS}/{}", self.pod), Archive::default());
         archive.file(&mark, 0o600, "").erase(&folder).folder(&folder, 0o755).append(self.archive);
         engine.write_files(archive).await?;
         engine.observed().index.insert(mark, Vec::new());
@@ -73,7 +74,10 @@ impl PodFiles {
 
 impl Engine {
     fn mounts(&self, spec: &ContainerSpec, files: &mut PodFiles, run: &Run<'_>) -> Result<Vec<Mount>> {
-        let volumes = spec.volumes.iter().map(|(path, volume)| self.volume_mount(volume.name.expose(), role::DATA, path, volume.read_only));
+        let volumes = spec
+            .volumes
+            .iter()
+            .map(|(path, volume)| self.volume_mount(volume.name.expose(), role::DATA, path, volume.read_only));
         let mut mounts: Vec<_> = volumes.collect();
         for (path, tree) in &spec.files {
             mounts.push(self.files_mount(&files.tree(tree, run)?, path, true)?);
@@ -95,7 +99,9 @@ impl Engine {
         files: &mut PodFiles,
         run: &Run<'_>,
     ) -> Result<ContainerCreateBody> {
-        let words = |words: &Option<Vec<Text>>| words.as_ref().map(|words| words.iter().map(|word| word.expose().to_owned()).collect::<Vec<_>>());
+        let words = |words: &Option<Vec<Text>>| {
+            words.as_ref().map(|words| words.iter().map(|word| word.expose().to_owned()).collect::<Vec<_>>())
+        };
         let host = HostConfig {
             mounts: Some(self.mounts(spec, files, run)?),
             nano_cpus: spec.limits.millicpus.map(|millicpus| millicpus as i64 * 1_000_000),

@@ -31,7 +31,9 @@ pub(crate) fn images(dockerfile: &str, given: &BTreeMap<String, String>) -> Vec<
         }
         if upper == "FROM" {
             has_stage = true;
-            stages.extend(words.iter().skip_while(|word| !word.eq_ignore_ascii_case("as")).nth(1).map(|name| name.to_lowercase()));
+            stages.extend(
+                words.iter().skip_while(|word| !word.eq_ignore_ascii_case("as")).nth(1).map(|name| name.to_lowercase()),
+            );
         }
     }
     found
@@ -46,7 +48,10 @@ fn instructions(dockerfile: &str) -> Vec<Vec<&str>> {
         } else if !line.is_empty() && !line.starts_with('#') {
             words.extend(line.trim_end_matches('\\').split_whitespace());
             if !line.ends_with('\\') {
-                let documents = words.iter().filter_map(|word: &&str| word.strip_prefix("<<")).map(|word| word.trim_matches(['-', '"', '\'']));
+                let documents = words
+                    .iter()
+                    .filter_map(|word: &&str| word.strip_prefix("<<"))
+                    .map(|word| word.trim_matches(['-', '"', '\'']));
                 terminators = documents.filter(|word| word.starts_with(char::is_alphabetic)).collect();
                 all.push(std::mem::take(&mut words));
             }
@@ -61,7 +66,8 @@ fn expand(text: &str, arguments: &BTreeMap<&str, String>) -> String {
     let mut pieces = text.split('$');
     let mut expanded = pieces.next().unwrap_or_default().to_owned();
     for piece in pieces {
-        let bare = || piece.split_at(piece.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(piece.len()));
+        let bare =
+            || piece.split_at(piece.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(piece.len()));
         let (inside, rest) = piece.strip_prefix('{').and_then(|piece| piece.split_once('}')).unwrap_or_else(bare);
         let (name, default) = inside.split_once(":-").map_or((inside, None), |(name, default)| (name, Some(default)));
         let value = arguments.get(name).map(String::as_str);

@@ -63,9 +63,10 @@ pub(crate) trait DockerResult<T>: Sized {
 impl<T> DockerResult<T> for Result<T, DockerError> {
     fn cannot(self, what: impl std::fmt::Display) -> Result<T> {
         match self {
-            Err(DockerError::DockerResponseServerError { message, .. } | DockerError::DockerStreamError { error: message }) => {
-                Err(Error::failed(format!("cannot {what}: {}", message.trim())))
-            }
+            Err(
+                DockerError::DockerResponseServerError { message, .. }
+                | DockerError::DockerStreamError { error: message },
+            ) => Err(Error::failed(format!("cannot {what}: {}", message.trim()))),
             other => shipway_exec::ResultExt::cannot(other, what),
         }
     }
@@ -128,7 +129,9 @@ impl Engine {
         let options = RemoveContainerOptions { v: true, force: true, link: false };
         match self.patient.remove_container(container, Some(options)).await.unless(404) {
             // A run that was killed may have begun it.
-            Err(DockerError::DockerResponseServerError { status_code: 409, message }) if message.contains("in progress") => {
+            Err(DockerError::DockerResponseServerError { status_code: 409, message })
+                if message.contains("in progress") =>
+            {
                 let removed = bollard::query_parameters::WaitContainerOptions { condition: "removed".into() };
                 self.patient.wait_container(container, Some(removed)).next().await;
                 Ok(())
@@ -148,7 +151,12 @@ impl Engine {
         Ok(Exit { code, out_of_memory: killed.and_then(|killed| killed.state?.oom_killed).unwrap_or_default() })
     }
 
-    pub fn log(&self, container: &str, follow: bool, tail: Option<usize>) -> impl Stream<Item = Result<String>> + use<> {
+    pub fn log(
+        &self,
+        container: &str,
+        follow: bool,
+        tail: Option<usize>,
+    ) -> impl Stream<Item = Result<String>> + use<> {
         let tail = tail.map_or("all".to_owned(), |lines| lines.to_string());
         let options = LogsOptions { follow, stdout: true, stderr: true, tail, ..Default::default() };
         lines(self.docker.logs(container, Some(options)).map(|chunk| chunk.cannot("read a container's log")))
@@ -156,9 +164,11 @@ impl Engine {
 
     /// Like [`Self::tail`], without what the container printed before it was last started.
     pub async fn last_run(&self, container: &str) -> Vec<String> {
-        let started = self.docker.inspect_container(container, None).await.ok().and_then(|found| found.state?.started_at);
+        let started =
+            self.docker.inspect_container(container, None).await.ok().and_then(|found| found.state?.started_at);
         let started = started.and_then(|started| started.parse::<jiff::Timestamp>().ok());
-        let options = LogsOptions { stdout: true, stderr: true, timestamps: true, tail: TAIL.to_string(), ..Default::default() };
+        let options =
+            LogsOptions { stdout: true, stderr: true, timestamps: true, tail: TAIL.to_string(), ..Default::default() };
         let chunks = self.docker.logs(container, Some(options)).map(|chunk| chunk.cannot("read a container's log"));
         let stamped: Vec<String> = lines(chunks).try_collect().await.unwrap_or_default();
         let lines = stamped.iter().filter_map(|line| line.split_once(' ').or(Some((line, ""))));

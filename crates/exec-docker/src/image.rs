@@ -37,7 +37,9 @@ impl EnsureImage {
             let Some(image) = engine.local_image(name).await? else { continue };
             // Another name for the same image is no reason to run a job again.
             return Ok(Some(match &recorded {
-                Some(recorded) if engine.local_image(recorded).await?.is_some_and(|same| same.id == image.id) => outputs(recorded, &image.id),
+                Some(recorded) if engine.local_image(recorded).await?.is_some_and(|same| same.id == image.id) => {
+                    outputs(recorded, &image.id)
+                }
                 _ => outputs(name, &image.id),
             }));
         }
@@ -63,7 +65,9 @@ impl Executor for EnsureImage {
         match (run.interruptible(self.0.pull(&spec.reference, run)).await, found) {
             (Ok((name, image)), found) => {
                 // The image under its own name would hide the mirror's newer one from the next run.
-                if name != spec.reference && self.0.local_image(&spec.reference).await?.is_some_and(|own| own.id != image.id) {
+                if name != spec.reference
+                    && self.0.local_image(&spec.reference).await?.is_some_and(|own| own.id != image.id)
+                {
                     run.warn(format!("the engine's own {} is used, and not the mirror's", spec.reference), &[]);
                     return Ok(found.unwrap_or_default());
                 }
@@ -102,7 +106,8 @@ impl Engine {
         let login = login(&source.registry).await;
         let once = async || {
             let options = CreateImageOptions { from_image: Some(source.to_string()), ..Default::default() };
-            let (mut events, mut layers) = (self.patient.create_image(Some(options), None, login.credentials.clone()), HashMap::new());
+            let (mut events, mut layers) =
+                (self.patient.create_image(Some(options), None, login.credentials.clone()), HashMap::new());
             run.progress("pulling");
             while let Some(event) = events.next().await {
                 let event = event.cannot(format_args!("pull {name}"))?;
@@ -111,16 +116,28 @@ impl Engine {
                 let is_download = event.status.as_deref() == Some("Downloading");
                 layers.insert(layer, (if is_download { done } else { total }, total));
                 let (done, total) = layers.values().fold((0, 0), |sum, layer| (sum.0 + layer.0, sum.1 + layer.1));
-                run.progress(format!("{} {} of {} MB", if is_download { "pulling" } else { "unpacking" }, done / 1_000_000, total / 1_000_000));
+                run.progress(format!(
+                    "{} {} of {} MB",
+                    if is_download { "pulling" } else { "unpacking" },
+                    done / 1_000_000,
+                    total / 1_000_000
+                ));
             }
             Ok(())
         };
-        let passes = |error: &Error| ["503", "502", "504", "429", "connection reset", "unexpected EOF"].iter().any(|sign| error.message.contains(&format!(" {sign}")));
+        let passes = |error: &Error| {
+            ["503", "502", "504", "429", "connection reset", "unexpected EOF"]
+                .iter()
+                .any(|sign| error.message.contains(&format!(" {sign}")))
+        };
         let backoff = ExponentialBuilder::new().with_min_delay(std::time::Duration::from_millis(250));
         once.retry(backoff).when(passes).await.map_err(|error| error.hint(&login.hint))?;
 
         self.images.remove(&name);
         let image = self.local_image(&name).await?;
-        Ok((name.clone(), image.ok_or_else(|| Error::failed(format!("{name} was pulled, but the engine does not have it")))?))
+        Ok((
+            name.clone(),
+            image.ok_or_else(|| Error::failed(format!("{name} was pulled, but the engine does not have it")))?,
+        ))
     }
 }

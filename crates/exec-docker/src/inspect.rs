@@ -20,7 +20,11 @@ use crate::probe::exec_exit_code;
 fn replica(pod: &Pod) -> Option<Replica> {
     let main = pod.main()?.seen.as_ref()?;
     // A pod is as well as its worst container.
-    let worst = pod.lasting().filter_map(|member| member.seen.as_ref()).find(|seen| main.is_up() && seen.status != Status::RUNNING).unwrap_or(main);
+    let worst = pod
+        .lasting()
+        .filter_map(|member| member.seen.as_ref())
+        .find(|seen| main.is_up() && seen.status != Status::RUNNING)
+        .unwrap_or(main);
     let is_job = pod.address.is_none();
     let state = match (worst.status, worst.exit_code()) {
         (Status::EXITED, Some(0)) if is_job => "completed".to_owned(),
@@ -32,7 +36,13 @@ fn replica(pod: &Pod) -> Option<Replica> {
         let address = SocketAddr::new(port.ip.as_ref()?.parse::<IpAddr>().ok()?, port.public_port?);
         Some((port.private_port, address.to_string()))
     });
-    Some(Replica { name: pod.name.clone(), state, detail: worst.detail.clone(), image: main.image.clone(), published: published.collect() })
+    Some(Replica {
+        name: pod.name.clone(),
+        state,
+        detail: worst.detail.clone(),
+        image: main.image.clone(),
+        published: published.collect(),
+    })
 }
 
 impl Engine {
@@ -49,22 +59,39 @@ impl Engine {
 
     pub async fn workload_statuses(&self) -> Result<Vec<WorkloadStatus>> {
         let by_name = self.pods_by_name().await?.into_iter();
-        Ok(by_name.map(|(name, pods)| WorkloadStatus { name, replicas: pods.iter().filter_map(replica).collect() }).collect())
+        Ok(by_name
+            .map(|(name, pods)| WorkloadStatus { name, replicas: pods.iter().filter_map(replica).collect() })
+            .collect())
     }
 
     pub async fn workload_logs(&self, request: LogRequest) -> Result<BoxStream<'static, Result<LogLine>>> {
         let mut logs = Vec::new();
-        for (name, pods) in self.pods_by_name().await?.iter().filter(|(name, _)| request.names.is_empty() || request.names.contains(name)) {
+        for (name, pods) in self
+            .pods_by_name()
+            .await?
+            .iter()
+            .filter(|(name, _)| request.names.is_empty() || request.names.contains(name))
+        {
             let source = |pod: &Pod, container: &Container| {
-                let replica = if pods.iter().any(|other| other.replica > 1) { format!(".{}", pod.replica) } else { String::new() };
-                let part = Some(container.label(label::CONTAINER)).filter(|part| !part.is_empty()).map(|part| format!("/{part}"));
+                let replica = if pods.iter().any(|other| other.replica > 1) {
+                    format!(".{}", pod.replica)
+                } else {
+                    String::new()
+                };
+                let part = Some(container.label(label::CONTAINER))
+                    .filter(|part| !part.is_empty())
+                    .map(|part| format!("/{part}"));
                 let ended = if !pod.is_up() && pods.iter().any(Pod::is_up) { " (stopped)" } else { "" };
                 format!("{name}{replica}{}{ended}", part.unwrap_or_default())
             };
             for (pod, container) in pods.iter().flat_map(|pod| pod.seen().map(move |container| (pod, container))) {
                 if container.role() != role::ANCHOR {
                     let source = source(pod, container);
-                    logs.push(self.log(&container.id, request.follow, request.tail).map_ok(move |text| LogLine { source: source.clone(), text }).boxed());
+                    logs.push(
+                        self.log(&container.id, request.follow, request.tail)
+                            .map_ok(move |text| LogLine { source: source.clone(), text })
+                            .boxed(),
+                    );
                 }
             }
         }
@@ -74,7 +101,9 @@ impl Engine {
     pub async fn exec_in_service(&self, request: ExecRequest) -> Result<ExecSession> {
         let pods = self.pods_by_name().await?.remove(&request.name).unwrap_or_default();
         let Some(main) = pods.iter().find(|pod| pod.is_up()).and_then(Pod::main) else {
-            return Err(Error::failed(format!("{:?} is not running", request.name)).hint("`shipway status` shows what is"));
+            return Err(
+                Error::failed(format!("{:?} is not running", request.name)).hint("`shipway status` shows what is")
+            );
         };
         let has_terminal = request.terminal.is_some();
         let config = ExecConfig {
@@ -86,7 +115,8 @@ impl Engine {
             cmd: Some(request.command),
             ..Default::default()
         };
-        let (id, output, input) = self.attach(&main.id, config).await.cannot(format_args!("run a command in {:?}", request.name))?;
+        let (id, output, input) =
+            self.attach(&main.id, config).await.cannot(format_args!("run a command in {:?}", request.name))?;
         let resizing = request.terminal.map(|mut size| {
             let (docker, id) = (self.docker.clone(), id.clone());
             AbortOnDropHandle::new(tokio::spawn(async move {

@@ -23,7 +23,11 @@ impl RunJob {
     fn resumable(pods: &[Pod], version: &str, spec: &JobSpec, run: &Run<'_>) -> Option<Pod> {
         let is_asked_again = run.is_named() && (spec.manual || spec.schedule.is_some());
         let has_succeeded = |pod: &Pod| pod.main().and_then(|main| main.seen.as_ref()?.exit_code()) == Some(0);
-        pods.iter().find(|pod| run.resumes() && pod.version == version && (pod.is_up() || has_succeeded(pod) && !is_asked_again)).cloned()
+        pods.iter()
+            .find(|pod| {
+                run.resumes() && pod.version == version && (pod.is_up() || has_succeeded(pod) && !is_asked_again)
+            })
+            .cloned()
     }
 
     async fn complete(&self, pod: &Pod, is_resumed: bool, title: &str, run: &Run<'_>) -> Result<()> {
@@ -55,7 +59,10 @@ impl Executor for RunJob {
         crate::pod::check(&spec.workload, run)?;
         let mut preview = preview_job(spec, spec.manual || spec.schedule.is_some(), run)?;
         if spec.schedule.is_some() {
-            preview.notes.push(format!("`schedule` applies to clusters; on Docker, `shipway up {}` runs it", spec.workload.name));
+            preview.notes.push(format!(
+                "`schedule` applies to clusters; on Docker, `shipway up {}` runs it",
+                spec.workload.name
+            ));
         }
         Ok(preview)
     }
@@ -65,7 +72,13 @@ impl Executor for RunJob {
         let version = engine.version(&spec.workload, &spec.instances, run)?;
         let pods = Pod::of(&engine.containers().await?, run);
         let resumed = Self::resumable(&pods, &version, spec, run);
-        engine.remove_pods(pods.iter().filter(|pod| resumed.as_ref().is_none_or(|resumed| resumed.name != pod.name)).collect::<Vec<_>>()).await?;
+        engine
+            .remove_pods(
+                pods.iter()
+                    .filter(|pod| resumed.as_ref().is_none_or(|resumed| resumed.name != pod.name))
+                    .collect::<Vec<_>>(),
+            )
+            .await?;
         let placement = Placement { replica: 1, address: None, is_named: false, ports: &BTreeMap::new() };
         let (pod, is_resumed) = match resumed {
             Some(pod) => (pod, true),
@@ -79,7 +92,10 @@ impl Executor for RunJob {
             }
             Err(error) => {
                 engine.stop_pod(&pod).await?;
-                Err(Error { hint: error.hint.clone().or_else(|| Some(format!("shipway logs {}", spec.workload.name))), ..error })
+                Err(Error {
+                    hint: error.hint.clone().or_else(|| Some(format!("shipway logs {}", spec.workload.name))),
+                    ..error
+                })
             }
             Ok(()) => engine.abort_pod(&pod, spec.workload.has_volume()).await.map(|()| Outputs::new()),
         }
@@ -92,7 +108,13 @@ impl Executor for RunJob {
 
 impl Engine {
     /// Shows a started container's log as it runs, and waits until it has succeeded. Gives its last lines.
-    pub async fn complete(&self, container: &str, title: &str, timeout: Duration, run: &Run<'_>) -> Result<Vec<String>> {
+    pub async fn complete(
+        &self,
+        container: &str,
+        title: &str,
+        timeout: Duration,
+        run: &Run<'_>,
+    ) -> Result<Vec<String>> {
         run.release_slot();
         run.progress("running");
         let mut tail = Tail::default();
@@ -105,11 +127,13 @@ impl Engine {
             }
         };
         let ended = async { tokio::join!(self.exit(container), follow).0.map(Some) };
-        let error = match run.interruptible(async { tokio::time::timeout(timeout, ended).await.unwrap_or(Ok(None)) }).await? {
-            Some(exit) if exit.code == 0 => return Ok(tail.lines()),
-            Some(exit) => Error::failed(format!("{title} {exit}")),
-            None => Error::failed(format!("{title} did not complete within {} s", timeout.as_secs_f64())).hint("if it is only slow, raise its `timeout`"),
-        };
+        let error =
+            match run.interruptible(async { tokio::time::timeout(timeout, ended).await.unwrap_or(Ok(None)) }).await? {
+                Some(exit) if exit.code == 0 => return Ok(tail.lines()),
+                Some(exit) => Error::failed(format!("{title} {exit}")),
+                None => Error::failed(format!("{title} did not complete within {} s", timeout.as_secs_f64()))
+                    .hint("if it is only slow, raise its `timeout`"),
+            };
         // Following a log can miss the last lines of a container that ends quickly.
         let last = self.tail(container).await;
         Err(error.with_log(if last.is_empty() { tail.lines() } else { last }))

@@ -52,7 +52,8 @@ impl Engine {
                 let volume = self.ensure_volume(&self.names.own(role), role, VolumeCreateRequest::default()).await?;
                 Ok::<_, Error>(self.volume_mount(&volume.name, role, folder, false))
             };
-            let (state, files) = tokio::try_join!(volume(role::STATE, STATE_FOLDER), volume(role::FILES, FILES_FOLDER))?;
+            let (state, files) =
+                tokio::try_join!(volume(role::STATE, STATE_FOLDER), volume(role::FILES, FILES_FOLDER))?;
             let mut body = self.idle_container(self.names.labels(role::KEEPER), vec![state, files]).await?;
             body.host_config.get_or_insert_default().restart_policy = unless_stopped();
             self.create(name, body).await.cannot("create the container that holds the state")?;
@@ -64,7 +65,12 @@ impl Engine {
     }
 
     /// Reads from one of the keeper's volumes, also when there is no keeper.
-    pub async fn read_kept(&self, role: &str, folder: &str, path: &str) -> Result<std::collections::BTreeMap<String, Vec<u8>>> {
+    pub async fn read_kept(
+        &self,
+        role: &str,
+        folder: &str,
+        path: &str,
+    ) -> Result<std::collections::BTreeMap<String, Vec<u8>>> {
         let keeper = self.names.own(role::KEEPER);
         if let Some(files) = self.download(&keeper, path, usize::MAX).await? {
             return Ok(files);

@@ -35,7 +35,10 @@ impl Lease {
         let now = SystemTime::now();
         let age = self.taken.elapsed().unwrap_or_default().as_secs() as i64;
         let policy = RestartPolicy { name: Some(RestartPolicyNameEnum::ON_FAILURE), maximum_retry_count: Some(age) };
-        let update = self.docker.update_container(&self.container, ContainerUpdateBody { restart_policy: Some(policy), ..Default::default() });
+        let update = self.docker.update_container(
+            &self.container,
+            ContainerUpdateBody { restart_policy: Some(policy), ..Default::default() },
+        );
         match tokio::time::timeout(lease::RENEW_EVERY, update).await.map(|updated| updated.unless(404)) {
             Ok(Ok(Some(()))) => *self.renewed.lock().unwrap_or_else(PoisonError::into_inner) = now,
             Ok(Ok(None)) => return false,
@@ -63,7 +66,12 @@ impl Engine {
         for _ in 0..50 {
             let taken = SystemTime::now();
             if let Some(container) = self.create(&name, body.clone()).await.unless(409).cannot("take the lock")? {
-                return Ok(self.hold(Lease { docker: self.docker.clone(), container, taken, renewed: Mutex::new(taken) }));
+                return Ok(self.hold(Lease {
+                    docker: self.docker.clone(),
+                    container,
+                    taken,
+                    renewed: Mutex::new(taken),
+                }));
             }
             match self.docker.inspect_container(&name, None).await.unless(404).cannot("look at the lock")? {
                 Some(other) => self.free_if_dead(&name, other).await?,

@@ -31,7 +31,8 @@ pub(crate) struct Network {
 impl Network {
     pub fn new(id: Option<String>, labels: &HashMap<String, String>, ipam: Option<Ipam>, names: &Names) -> Self {
         let configs = ipam.and_then(|ipam| ipam.config).unwrap_or_default();
-        let config = configs.into_iter().find_map(|config| Some((config.subnet.as_ref()?.parse::<Ipv4Net>().ok()?, config)));
+        let config =
+            configs.into_iter().find_map(|config| Some((config.subnet.as_ref()?.parse::<Ipv4Net>().ok()?, config)));
         Self {
             id: id.unwrap_or_default(),
             is_owned: names.owns(labels),
@@ -72,7 +73,8 @@ impl Executor for EnsureNetwork {
             engine.remove_network().await?;
             let trial = engine.create_network(None).await?;
             engine.docker.remove_network(&trial.id).await.cannot("remove a network")?;
-            let (lower, _) = trial.halves().ok_or_else(|| Error::failed("the engine gave the network no IPv4 subnet"))?;
+            let (lower, _) =
+                trial.halves().ok_or_else(|| Error::failed("the engine gave the network no IPv4 subnet"))?;
             let config = IpamConfig {
                 subnet: trial.subnet.map(|subnet| subnet.to_string()),
                 ip_range: Some(lower.to_string()),
@@ -91,7 +93,8 @@ impl Executor for EnsureNetwork {
     async fn delete(&self, _: &NetworkSpec, _: &Run<'_>) -> Result<()> {
         // The services and jobs are gone. What is left is the prober, and the steps of runs that were killed.
         let containers = self.0.containers().await?;
-        let attached = containers.iter().filter(|container| container.address.is_some() || container.role() == role::PROBER);
+        let attached =
+            containers.iter().filter(|container| container.address.is_some() || container.role() == role::PROBER);
         try_join_all(attached.map(|container| self.0.remove(&container.id))).await?;
         self.0.remove_network().await
     }
@@ -106,7 +109,9 @@ impl Engine {
             ..Default::default()
         };
         let created = self.docker.create_network(request).await.cannot("create the network").map_err(|error| {
-            error.hint("an engine has subnets for about 30 networks; `docker network prune` frees those that are not in use")
+            error.hint(
+                "an engine has subnets for about 30 networks; `docker network prune` frees those that are not in use",
+            )
         })?;
         let network = self.docker.inspect_network(&created.id, None).await.cannot("look at the network")?;
         Ok(Network::new(network.id, &network.labels.unwrap_or_default(), network.ipam, &self.names))
@@ -115,7 +120,12 @@ impl Engine {
     pub async fn remove_network(&self) -> Result<()> {
         if let Some(network) = self.network().await?.filter(|network| network.is_owned) {
             let hint = format!("`docker network inspect {}` shows what is still connected to it", self.names.prefix);
-            self.docker.remove_network(&network.id).await.unless(404).cannot("remove the network").map_err(|error| error.hint(hint))?;
+            self.docker
+                .remove_network(&network.id)
+                .await
+                .unless(404)
+                .cannot("remove the network")
+                .map_err(|error| error.hint(hint))?;
         }
         Ok(())
     }
@@ -128,9 +138,13 @@ impl Engine {
         if let Some(wanted) = wanted.filter(|wanted| upper.contains(wanted)) {
             return Ok(wanted);
         }
-        let taken: Vec<Ipv4Addr> = observed.containers.iter().filter_map(|container| container.label(label::ADDRESS).parse().ok()).collect();
+        let taken: Vec<Ipv4Addr> =
+            observed.containers.iter().filter_map(|container| container.label(label::ADDRESS).parse().ok()).collect();
         observed.reserved.extend(taken);
         let free = upper.hosts().find(|address| observed.reserved.insert(*address));
-        free.ok_or_else(|| Error::failed(format!("the network has no free address in {upper}")).hint("give the engine larger default-address-pools"))
+        free.ok_or_else(|| {
+            Error::failed(format!("the network has no free address in {upper}"))
+                .hint("give the engine larger default-address-pools")
+        })
     }
 }

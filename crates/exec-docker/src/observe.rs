@@ -94,7 +94,8 @@ impl Engine {
     pub async fn containers(&self) -> Result<Vec<Container>> {
         let options = ListContainersOptions { all: true, filters: self.owner_filter(), ..Default::default() };
         let listed = self.docker.list_containers(Some(options)).await.cannot("list containers")?;
-        let mut containers: Vec<_> = listed.into_iter().map(|summary| Container::new(summary, &self.names.prefix)).collect();
+        let mut containers: Vec<_> =
+            listed.into_iter().map(|summary| Container::new(summary, &self.names.prefix)).collect();
         containers.retain(|container| !container.role().is_empty());
         containers.sort_by(|one, other| one.name.cmp(&other.name));
         Ok(containers)
@@ -110,7 +111,8 @@ impl Engine {
         let options = ListNetworksOptions { filters: filter("name", self.names.prefix.clone()) };
         let listed = self.docker.list_networks(Some(options)).await.cannot("list networks")?;
         let named = listed.into_iter().find(|network| network.name.as_ref() == Some(&self.names.prefix));
-        Ok(named.map(|network| Network::new(network.id, &network.labels.unwrap_or_default(), network.ipam, &self.names)))
+        Ok(named
+            .map(|network| Network::new(network.id, &network.labels.unwrap_or_default(), network.ipam, &self.names)))
     }
 
     pub async fn own_images(&self) -> Result<Vec<String>> {
@@ -118,7 +120,11 @@ impl Engine {
         let listed = self.docker.list_images(Some(options)).await.cannot("list images")?;
         // A user's image that is built on one of these has its labels, but not its name.
         let prefix = self.names.image("", "");
-        Ok(listed.into_iter().flat_map(|image| image.repo_tags).filter(|tag| tag.starts_with(prefix.trim_end_matches(':'))).collect())
+        Ok(listed
+            .into_iter()
+            .flat_map(|image| image.repo_tags)
+            .filter(|tag| tag.starts_with(prefix.trim_end_matches(':')))
+            .collect())
     }
 
     pub async fn observe_all(&self) -> Result<()> {

@@ -14,7 +14,8 @@ use shipway_schema::Json;
 
 pub(crate) fn read<T: DeserializeOwned + Default>(block: Option<&Json>) -> Result<T> {
     let Some(block) = block else { return Ok(T::default()) };
-    serde_json::from_value(shipway_schema::reveal(block).value).map_err(|error| Error::refused(format!("in a `docker` block: {error}")))
+    serde_json::from_value(shipway_schema::reveal(block).value)
+        .map_err(|error| Error::refused(format!("in a `docker` block: {error}")))
 }
 
 fn text_map() -> Json {
@@ -33,7 +34,8 @@ pub(crate) struct VolumeOptions {
 }
 
 pub(crate) fn container_schema() -> Json {
-    let (text, flag) = (json!({ "type": "string" }), json!({ "type": "boolean", "description": "write true or false" }));
+    let (text, flag) =
+        (json!({ "type": "string" }), json!({ "type": "boolean", "description": "write true or false" }));
     let texts = json!({ "type": "array", "items": text, "description": "write a list of text" });
     let bind = json!({
         "type": ["string", "object"],
@@ -147,7 +149,8 @@ impl ContainerOptions {
                     (parts.next().unwrap_or_default(), parts.next().unwrap_or_default(), parts.next() == Some("ro"))
                 }
             };
-            let in_home = Path::new(source).strip_prefix("~").ok().zip(std::env::home_dir()).map(|(rest, home)| home.join(rest));
+            let in_home =
+                Path::new(source).strip_prefix("~").ok().zip(std::env::home_dir()).map(|(rest, home)| home.join(rest));
             let source: std::path::PathBuf = in_home.unwrap_or_else(|| folder.join(source)).components().collect();
             Mount {
                 typ: Some(MountType::BIND),
@@ -183,7 +186,8 @@ impl ContainerOptions {
         (host.init, host.privileged, host.readonly_rootfs) = (self.init, self.privileged, self.read_only);
         (host.pids_limit, host.security_opt, host.sysctls) = (self.pids_limit, self.security_opt, self.sysctls);
         host.shm_size = self.shm_size.as_deref().and_then(bytes);
-        host.log_config = self.logging.map(|logging| HostConfigLogConfig { typ: logging.driver, config: logging.options });
+        host.log_config =
+            self.logging.map(|logging| HostConfigLogConfig { typ: logging.driver, config: logging.options });
         let tmpfs = self.tmpfs.iter().map(|entry| entry.split_once(':').unwrap_or((entry, "")));
         host.tmpfs = Some(tmpfs.map(|(path, options)| (path.to_owned(), options.to_owned())).collect());
         host.devices = Some(self.devices.iter().map(|entry| device(entry)).collect());

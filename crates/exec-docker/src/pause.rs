@@ -52,9 +52,18 @@ impl Engine {
         let name = self.pause_image_name();
         if self.local_image(&name).await?.is_none() {
             let program = program(self.info.architecture.as_deref().unwrap_or_default()).unwrap_or_default();
-            let tar = shipway_exec::ResultExt::cannot(Archive::default().file("pause", 0o555, program).to_tar(), "pack an image")?;
-            let changes = self.names.owner_labels().into_iter().map(|(key, value)| format!("LABEL {key}={value}")).collect();
-            let options = CreateImageOptions { from_src: Some("-".into()), repo: Some(name.clone()), changes, ..Default::default() };
+            let tar = shipway_exec::ResultExt::cannot(
+                Archive::default().file("pause", 0o555, program).to_tar(),
+                "pack an image",
+            )?;
+            let changes =
+                self.names.owner_labels().into_iter().map(|(key, value)| format!("LABEL {key}={value}")).collect();
+            let options = CreateImageOptions {
+                from_src: Some("-".into()),
+                repo: Some(name.clone()),
+                changes,
+                ..Default::default()
+            };
             let imported = self.docker.create_image(Some(options), Some(bollard::body_full(tar.into())), None);
             imported.try_collect::<Vec<_>>().await.cannot("import Shipway's own image")?;
         }
@@ -62,7 +71,11 @@ impl Engine {
     }
 
     /// A container that does nothing, with no network and no privileges.
-    pub async fn idle_container(&self, labels: HashMap<String, String>, mounts: Vec<Mount>) -> Result<ContainerCreateBody> {
+    pub async fn idle_container(
+        &self,
+        labels: HashMap<String, String>,
+        mounts: Vec<Mount>,
+    ) -> Result<ContainerCreateBody> {
         let host = HostConfig {
             network_mode: Some("none".into()),
             cap_drop: Some(vec!["ALL".into()]),
@@ -86,7 +99,11 @@ impl Engine {
             source: Some(volume.to_owned()),
             target: Some(target.to_owned()),
             read_only: Some(read_only),
-            volume_options: Some(MountVolumeOptions { no_copy: Some(true), labels: Some(self.names.labels(role)), ..Default::default() }),
+            volume_options: Some(MountVolumeOptions {
+                no_copy: Some(true),
+                labels: Some(self.names.labels(role)),
+                ..Default::default()
+            }),
             ..Default::default()
         }
     }

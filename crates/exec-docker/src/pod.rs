@@ -71,7 +71,9 @@ impl Pod {
             let (role, name) = (container.role().to_owned(), container.label(label::CONTAINER).to_owned());
             pod.members.push(Member { id: container.id.clone(), role, name, seen: Some(container.clone()) });
         }
-        let order = |member: &Member| [role::ANCHOR, role::INIT, role::SIDECAR].iter().position(|role| *role == member.role).unwrap_or(3);
+        let order = |member: &Member| {
+            [role::ANCHOR, role::INIT, role::SIDECAR].iter().position(|role| *role == member.role).unwrap_or(3)
+        };
         pods.values_mut().for_each(|pod| pod.members.sort_by_key(order));
         pods.into_values().collect()
     }
@@ -118,7 +120,8 @@ pub(crate) struct Placement<'a> {
 
 pub(crate) fn endpoint(address: Option<Ipv4Addr>, alias: Option<&Name>) -> EndpointSettings {
     EndpointSettings {
-        ipam_config: address.map(|address| EndpointIpamConfig { ipv4_address: Some(address.to_string()), ..Default::default() }),
+        ipam_config: address
+            .map(|address| EndpointIpamConfig { ipv4_address: Some(address.to_string()), ..Default::default() }),
         aliases: alias.map(|alias| vec![alias.to_string()]),
         ..Default::default()
     }
@@ -129,7 +132,8 @@ pub(crate) fn check(workload: &WorkloadSpec, run: &Run<'_>) -> Result<()> {
     for sidecar in &workload.sidecars {
         if options::read::<ContainerOptions>(sidecar.container.options.as_ref())?.sets_network() {
             let message = format!("sidecar {:?} of {} shares its network", sidecar.name.as_str(), run.op().description);
-            return Err(Error::refused(message).hint("move `hostname`, `dns` and `extra_hosts` to the main container's `docker` block"));
+            return Err(Error::refused(message)
+                .hint("move `hostname`, `dns` and `extra_hosts` to the main container's `docker` block"));
         }
     }
     Ok(())
@@ -140,7 +144,12 @@ impl Engine {
     pub fn version(&self, workload: &WorkloadSpec, more: impl serde::Serialize, run: &Run<'_>) -> Result<String> {
         let mut binds = Vec::new();
         for container in workload.containers() {
-            binds.extend(options::read::<ContainerOptions>(container.options.as_ref())?.binds(&self.folder).into_iter().map(|bind| bind.source));
+            binds.extend(
+                options::read::<ContainerOptions>(container.options.as_ref())?
+                    .binds(&self.folder)
+                    .into_iter()
+                    .map(|bind| bind.source),
+            );
         }
         let all = serde_json::json!([run.op().id, workload, more, binds, self.files_instance()]);
         Ok(run.digest(all.to_string()).short(8).to_owned())
@@ -167,7 +176,13 @@ impl Engine {
     }
 
     /// Creates a pod's containers, and starts none.
-    pub async fn create_pod(&self, workload: &WorkloadSpec, version: &str, placement: &Placement<'_>, run: &Run<'_>) -> Result<Pod> {
+    pub async fn create_pod(
+        &self,
+        workload: &WorkloadSpec,
+        version: &str,
+        placement: &Placement<'_>,
+        run: &Run<'_>,
+    ) -> Result<Pod> {
         let name = self.names.pod(&workload.name, placement.replica, version);
         let op = run.op().id.to_string();
         let labels = |role: &str, container: &str| -> HashMap<String, String> {
@@ -181,14 +196,19 @@ impl Engine {
                 (label::CONTAINER, container.to_owned()),
                 (label::ADDRESS, placement.address.map(|address| address.to_string()).unwrap_or_default()),
             ];
-            let more = more.into_iter().filter(|(_, value)| !value.is_empty()).map(|(key, value)| (key.to_owned(), value));
+            let more =
+                more.into_iter().filter(|(_, value)| !value.is_empty()).map(|(key, value)| (key.to_owned(), value));
             self.names.labels(role).into_iter().chain(more).collect()
         };
 
         let named = |role, all: &'_ [shipway_schema::spec::NamedContainerSpec]| -> Vec<(&str, String, ContainerSpec)> {
             all.iter().map(|named| (role, named.name.to_string(), named.container.clone())).collect()
         };
-        let specs = [named(role::INIT, &workload.init), named(role::SIDECAR, &workload.sidecars), vec![(role::MAIN, String::new(), workload.main.clone())]];
+        let specs = [
+            named(role::INIT, &workload.init),
+            named(role::SIDECAR, &workload.sidecars),
+            vec![(role::MAIN, String::new(), workload.main.clone())],
+        ];
         let (mut files, mut bodies) = (PodFiles::new(&name), Vec::new());
         let config = self.files_mount(&format!("{CONFIGS}/{}", workload.config.expose()), CONFIG_FOLDER, true)?;
         for (role, container, spec) in specs.into_iter().flatten() {
@@ -207,7 +227,10 @@ impl Engine {
         let create = async |role: &str, container: String, body| {
             let suffix = [container.as_str(), if role == role::ANCHOR { "shipway_anchor" } else { "" }].concat();
             let full = if suffix.is_empty() { name.clone() } else { format!("{name}_{suffix}") };
-            let id = self.create(&full, body).await.cannot(format_args!("create a container of {}", run.op().description))?;
+            let id = self
+                .create(&full, body)
+                .await
+                .cannot(format_args!("create a container of {}", run.op().description))?;
             Ok::<_, Error>(Member { id, role: role.to_owned(), name: container, seen: None })
         };
         let mut members = Vec::new();
@@ -218,17 +241,29 @@ impl Engine {
         }
         for (_, _, body) in bodies.iter_mut().filter(|(role, ..)| *role != role::INIT) {
             match members.first() {
-                Some(anchor) => body.host_config.get_or_insert_default().network_mode = Some(format!("container:{}", anchor.id)),
+                Some(anchor) => {
+                    body.host_config.get_or_insert_default().network_mode = Some(format!("container:{}", anchor.id))
+                }
                 None => self.place(body, workload, placement)?,
             }
         }
-        members.extend(try_join_all(bodies.into_iter().map(|(role, container, body)| create(role, container, body))).await?);
-        Ok(Pod { name, op, replica: placement.replica, version: version.to_owned(), address: placement.address, members })
+        members.extend(
+            try_join_all(bodies.into_iter().map(|(role, container, body)| create(role, container, body))).await?,
+        );
+        Ok(Pod {
+            name,
+            op,
+            replica: placement.replica,
+            version: version.to_owned(),
+            address: placement.address,
+            members,
+        })
     }
 
     pub async fn start_member(&self, member: &Member, workload: &str) -> Result<()> {
         self.start(&member.id).await.cannot(format_args!("start {}", member.title(workload))).map_err(|error| {
-            let is_taken = ["address already in use", "port is already allocated"].iter().any(|sign| error.message.contains(sign));
+            let is_taken =
+                ["address already in use", "port is already allocated"].iter().any(|sign| error.message.contains(sign));
             if is_taken { error.hint("something else has that port; stop it, or `publish` another") } else { error }
         })
     }
@@ -256,7 +291,10 @@ impl Engine {
     pub async fn abort_pod(&self, pod: &Pod, has_data: bool) -> Result<()> {
         if !has_data {
             // A container that is not running refuses the signal, and is as wanted.
-            futures::future::join_all(pod.members.iter().map(|member| self.docker.kill_container(&member.id, None)).collect::<Vec<_>>()).await;
+            futures::future::join_all(
+                pod.members.iter().map(|member| self.docker.kill_container(&member.id, None)).collect::<Vec<_>>(),
+            )
+            .await;
         }
         self.stop_pod(pod).await
     }

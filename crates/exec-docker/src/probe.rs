@@ -25,20 +25,30 @@ const PROBER_IMAGE: &str = "busybox:1.37";
 /// How long one probe may take.
 const PATIENCE: Duration = Duration::from_secs(5);
 
-type Output = Pin<Box<dyn futures::Stream<Item = Result<bollard::container::LogOutput, bollard::errors::Error>> + Send>>;
+type Output =
+    Pin<Box<dyn futures::Stream<Item = Result<bollard::container::LogOutput, bollard::errors::Error>> + Send>>;
 
 /// Ready, or why not.
 type Verdict = Result<(), String>;
 
 impl Engine {
     /// Probes until the service is ready. `why_not` holds the last answer meanwhile.
-    pub async fn await_probe(&self, probe: &ProbeSpec, container: &str, address: Ipv4Addr, why_not: &mut String, run: &Run<'_>) -> Result<()> {
+    pub async fn await_probe(
+        &self,
+        probe: &ProbeSpec,
+        container: &str,
+        address: Ipv4Addr,
+        why_not: &mut String,
+        run: &Run<'_>,
+    ) -> Result<()> {
         let prober = if matches!(probe, ProbeSpec::Exec(_)) { None } else { self.prober(run).await?.as_deref() };
         let is_cheap = prober.is_none() && !matches!(probe, ProbeSpec::Exec(_));
         let mut pause = Duration::from_millis(if is_cheap { 5 } else { 50 });
         loop {
             let verdict = tokio::time::timeout(PATIENCE, self.probe(probe, container, address, prober)).await;
-            match verdict.unwrap_or_else(|_| Ok(Err(format!("its probe gave no answer within {} s", PATIENCE.as_secs()))))? {
+            match verdict
+                .unwrap_or_else(|_| Ok(Err(format!("its probe gave no answer within {} s", PATIENCE.as_secs()))))?
+            {
                 Ok(()) => return Ok(()),
                 Err(why) if why == *why_not => {}
                 Err(why) => {
@@ -51,9 +61,17 @@ impl Engine {
         }
     }
 
-    async fn probe(&self, probe: &ProbeSpec, container: &str, address: Ipv4Addr, prober: Option<&str>) -> Result<Verdict> {
+    async fn probe(
+        &self,
+        probe: &ProbeSpec,
+        container: &str,
+        address: Ipv4Addr,
+        prober: Option<&str>,
+    ) -> Result<Verdict> {
         let (port, path) = match probe {
-            ProbeSpec::Exec(words) => return self.run_check(container, words.iter().map(|word| word.expose().to_owned()).collect()).await,
+            ProbeSpec::Exec(words) => {
+                return self.run_check(container, words.iter().map(|word| word.expose().to_owned()).collect()).await;
+            }
             ProbeSpec::Tcp { port } => (*port, None),
             ProbeSpec::Http { port, path } => (*port, Some(path.as_str())),
         };
@@ -68,9 +86,16 @@ impl Engine {
                 (Ok(_), None) => Ok(()),
                 (Err(_), _) => Err(closed),
             },
-            (Some(prober), None) => self.run_check(prober, [connect, vec!["-e".into(), "true".into()]].concat()).await?.map_err(|_| closed),
+            (Some(prober), None) => {
+                self.run_check(prober, [connect, vec!["-e".into(), "true".into()]].concat()).await?.map_err(|_| closed)
+            }
             (Some(prober), Some(path)) => {
-                let config = ExecConfig { attach_stdin: Some(true), attach_stdout: Some(true), cmd: Some(connect), ..Default::default() };
+                let config = ExecConfig {
+                    attach_stdin: Some(true),
+                    attach_stdout: Some(true),
+                    cmd: Some(connect),
+                    ..Default::default()
+                };
                 let (_, output, input) = self.attach(prober, config).await.cannot("run the prober")?;
                 let output = output.map_ok(bollard::container::LogOutput::into_bytes).map_err(std::io::Error::other);
                 get(StreamReader::new(output), input, target, path).await
@@ -79,7 +104,11 @@ impl Engine {
     }
 
     /// Starts a command in a container. Gives its ID, its output and its input.
-    pub async fn attach(&self, container: &str, config: ExecConfig) -> Result<(String, Output, Pin<Box<dyn AsyncWrite + Send>>), bollard::errors::Error> {
+    pub async fn attach(
+        &self,
+        container: &str,
+        config: ExecConfig,
+    ) -> Result<(String, Output, Pin<Box<dyn AsyncWrite + Send>>), bollard::errors::Error> {
         let options = bollard::exec::StartExecOptions { tty: config.tty.unwrap_or_default(), ..Default::default() };
         let id = self.docker.create_exec(container, config).await?.id;
         match self.docker.start_exec(&id, Some(options)).await? {
@@ -89,21 +118,36 @@ impl Engine {
     }
 
     async fn run_check(&self, container: &str, command: Vec<String>) -> Result<Verdict> {
-        let config = ExecConfig { attach_stdout: Some(true), attach_stderr: Some(true), cmd: Some(command), ..Default::default() };
+        let config = ExecConfig {
+            attach_stdout: Some(true),
+            attach_stderr: Some(true),
+            cmd: Some(command),
+            ..Default::default()
+        };
         // A container that has just exited refuses the command. The one who waits for it reports that better.
-        let Ok((id, output, _input)) = self.attach(container, config).await else { return Ok(Err("its probe cannot be run".into())) };
+        let Ok((id, output, _input)) = self.attach(container, config).await else {
+            return Ok(Err("its probe cannot be run".into()));
+        };
         let output = lines(output.map(|chunk| chunk.cannot("read a probe's output")));
-        let tail = output.filter_map(async |line| line.ok().filter(|line| !line.trim().is_empty())).fold(Tail::default(), async |mut tail, line| {
-            tail.push(line);
-            tail
-        });
+        let tail = output.filter_map(async |line| line.ok().filter(|line| !line.trim().is_empty())).fold(
+            Tail::default(),
+            async |mut tail, line| {
+                tail.push(line);
+                tail
+            },
+        );
         let said = tail.await.lines().join("; ");
         match exec_exit_code(&self.docker, &id).await? {
             0 => Ok(Ok(())),
-            _ if said.starts_with("OCI runtime exec failed") && ["not found", "no such file", "permission denied"].iter().any(|sign| said.contains(sign)) => {
-                Err(Error::failed(format!("a probe cannot be run: {said}")).hint("`exec` needs its program in the image; `http` and `tcp` need none"))
+            _ if said.starts_with("OCI runtime exec failed")
+                && ["not found", "no such file", "permission denied"].iter().any(|sign| said.contains(sign)) =>
+            {
+                Err(Error::failed(format!("a probe cannot be run: {said}"))
+                    .hint("`exec` needs its program in the image; `http` and `tcp` need none"))
             }
-            code => Ok(Err(format!("its probe exited with code {code}{}{said}", if said.is_empty() { "" } else { ": " }))),
+            code => {
+                Ok(Err(format!("its probe exited with code {code}{}{said}", if said.is_empty() { "" } else { ": " })))
+            }
         }
     }
 
@@ -112,8 +156,13 @@ impl Engine {
         let ensure = async {
             let gateway = self.observed().network.as_ref().and_then(|network| network.gateway);
             // The network's gateway is an address of this machine only if the engine's bridges are.
-            let is_here = self.info.name.as_deref() == gethostname::gethostname().to_str() && gateway.is_some_and(|gateway| UdpSocket::bind((gateway, 0)).is_ok());
-            if is_here && std::env::var("SHIPWAY_DOCKER_PROBE").as_deref() != Ok("relay") { Ok(None) } else { self.start_prober(run).await.map(Some) }
+            let is_here = self.info.name.as_deref() == gethostname::gethostname().to_str()
+                && gateway.is_some_and(|gateway| UdpSocket::bind((gateway, 0)).is_ok());
+            if is_here && std::env::var("SHIPWAY_DOCKER_PROBE").as_deref() != Ok("relay") {
+                Ok(None)
+            } else {
+                self.start_prober(run).await.map(Some)
+            }
         };
         self.prober.get_or_try_init(|| ensure).await
     }
@@ -132,7 +181,9 @@ impl Engine {
             image = mirrored.to_string();
         }
         if self.local_image(&image).await?.is_none() {
-            self.pull(PROBER_IMAGE, run).await.map_err(|error| error.note("It probes services where their addresses cannot be reached from this machine."))?;
+            self.pull(PROBER_IMAGE, run).await.map_err(|error| {
+                error.note("It probes services where their addresses cannot be reached from this machine.")
+            })?;
         }
         let mut body = ContainerCreateBody {
             image: Some(image),
@@ -160,14 +211,32 @@ pub(crate) async fn exec_exit_code(docker: &bollard::Docker, id: &str) -> Result
 }
 
 /// As on Kubernetes, a status from 200 to 399 is ready, and the `Host` is the container's address.
-async fn get(mut reader: impl AsyncRead + Unpin, mut writer: impl AsyncWrite + Unpin, target: SocketAddr, path: &str) -> Verdict {
-    let request = format!("GET {path} HTTP/1.1\r\nHost: {target}\r\nUser-Agent: shipway-probe\r\nAccept: */*\r\nConnection: close\r\n\r\n");
+async fn get(
+    mut reader: impl AsyncRead + Unpin,
+    mut writer: impl AsyncWrite + Unpin,
+    target: SocketAddr,
+    path: &str,
+) -> Verdict {
+    let request = format!(
+        "GET {path} HTTP/1.1\r\nHost: {target}\r\nUser-Agent: shipway-probe\r\nAccept: */*\r\nConnection: close\r\n\r\n"
+    );
     let mut start = [0; "HTTP/1.1 200".len()];
-    let exchange = async { writer.write_all(request.as_bytes()).await.and(writer.flush().await).and(reader.read_exact(&mut start).await) };
+    let exchange = async {
+        writer.write_all(request.as_bytes()).await.and(writer.flush().await).and(reader.read_exact(&mut start).await)
+    };
     exchange.await.map_err(|_| format!("GET {path} on port {} got no answer", target.port()))?;
     // Closing with the answer unread would reset the connection, which many servers log as an error.
-    drop(tokio::time::timeout(Duration::from_millis(20), tokio::io::copy(&mut reader.take(1 << 16), &mut tokio::io::sink())).await);
-    match str::from_utf8(&start).ok().and_then(|line| line.strip_prefix("HTTP/")?.split(' ').nth(1)?.parse::<u16>().ok()) {
+    drop(
+        tokio::time::timeout(
+            Duration::from_millis(20),
+            tokio::io::copy(&mut reader.take(1 << 16), &mut tokio::io::sink()),
+        )
+        .await,
+    );
+    match str::from_utf8(&start)
+        .ok()
+        .and_then(|line| line.strip_prefix("HTTP/")?.split(' ').nth(1)?.parse::<u16>().ok())
+    {
         Some(200..400) => Ok(()),
         Some(status) => Err(format!("GET {path} gave {status}")),
         None => Err(format!("port {} does not speak HTTP", target.port())),

@@ -50,18 +50,29 @@ pub(crate) struct Login {
 /// A helper that is missing or broken gives no credentials, so that public images still pull.
 pub(crate) async fn login(registry: &str) -> Login {
     let server = if registry == HUB { HUB_LOGIN } else { registry }.to_owned();
-    let mut login = Login { credentials: None, hint: format!("check the image's name and tag; a private one needs `docker login {registry}`") };
+    let mut login = Login {
+        credentials: None,
+        hint: format!("check the image's name and tag; a private one needs `docker login {registry}`"),
+    };
     let asked = server.clone();
     match tokio::task::spawn_blocking(move || docker_credential::get_credential(&asked)).await {
         Ok(Ok(credential)) => {
-            let credentials = login.credentials.insert(DockerCredentials { serveraddress: Some(server), ..Default::default() });
+            let credentials =
+                login.credentials.insert(DockerCredentials { serveraddress: Some(server), ..Default::default() });
             match credential {
                 DockerCredential::IdentityToken(token) => credentials.identitytoken = Some(token),
-                DockerCredential::UsernamePassword(user, password) => (credentials.username, credentials.password) = (Some(user), Some(password)),
+                DockerCredential::UsernamePassword(user, password) => {
+                    (credentials.username, credentials.password) = (Some(user), Some(password))
+                }
             }
         }
-        Ok(Err(CredentialRetrievalError::HelperCommunicationError | CredentialRetrievalError::MalformedHelperResponse)) => {
-            login.hint = format!("the credential helper docker-credential-{} could not be run; a private image needs it", helper(&server));
+        Ok(Err(
+            CredentialRetrievalError::HelperCommunicationError | CredentialRetrievalError::MalformedHelperResponse,
+        )) => {
+            login.hint = format!(
+                "the credential helper docker-credential-{} could not be run; a private image needs it",
+                helper(&server)
+            );
         }
         Ok(Err(CredentialRetrievalError::HelperFailure { .. })) => {
             login.hint += &format!(" (docker-credential-{} gave no credentials)", helper(&server));

@@ -51,13 +51,25 @@ impl<'a> Rollout<'a> {
             // Clients that keep an address, as nginx does, find the new pod where the old one was.
             let vacated = survey.wrecks.iter().chain(survey.outgoing.iter().filter(|_| survey.stops_first));
             let taken = |address| survey.outgoing.iter().any(|pod| !survey.stops_first && pod.address == Some(address));
-            let wanted = vacated.filter(|pod| pod.replica == replica).filter_map(|pod| pod.address).next_back().filter(|&address| !taken(address));
+            let wanted = vacated
+                .filter(|pod| pod.replica == replica)
+                .filter_map(|pod| pod.address)
+                .next_back()
+                .filter(|&address| !taken(address));
             let is_named = serving.is_empty() && survey.current.is_empty();
-            let placement = Placement { replica, address: Some(engine.reserve_address(wanted)?), is_named, ports: &self.spec.ports };
+            let placement = Placement {
+                replica,
+                address: Some(engine.reserve_address(wanted)?),
+                is_named,
+                ports: &self.spec.ports,
+            };
             engine.create_pod(&self.spec.workload, &survey.version, &placement, run).await
         };
         let created = join_all(survey.missing.iter().map(create).collect::<Vec<_>>()).await;
-        let created = created.into_iter().collect::<Result<Vec<_>>>().map_err(|error| self.with_notes(error, !survey.outgoing.is_empty()))?;
+        let created = created
+            .into_iter()
+            .collect::<Result<Vec<_>>>()
+            .map_err(|error| self.with_notes(error, !survey.outgoing.is_empty()))?;
 
         if !halted.is_empty() {
             run.progress("stopping the previous version");
@@ -95,7 +107,11 @@ impl<'a> Rollout<'a> {
         };
         let all = async {
             let followers = try_join_all(others.map(follow).collect::<Vec<_>>());
-            tokio::try_join!(lead, followers, try_join_all(running.iter().map(|pod| self.confirm(pod)).collect::<Vec<_>>()))
+            tokio::try_join!(
+                lead,
+                followers,
+                try_join_all(running.iter().map(|pod| self.confirm(pod)).collect::<Vec<_>>())
+            )
         };
         self.run.interruptible(all).await.map(drop)
     }
@@ -128,7 +144,8 @@ impl<'a> Rollout<'a> {
     /// Shows a crash, and ends when it is time to try again.
     async fn survive(&self, member: &Member, exit: Exit, crashes: Option<&mut CrashWatch<'_>>) -> Result<()> {
         let ending = if member.role == role::INIT { "" } else { " before it was ready" };
-        let error = Error::failed(format!("{} {exit}{ending}", member.title(&self.title))).with_log(self.engine.last_run(&member.id).await);
+        let error = Error::failed(format!("{} {exit}{ending}", member.title(&self.title)))
+            .with_log(self.engine.last_run(&member.id).await);
         let Some(crashes) = crashes else { return Err(error) };
         if crashes.crashes() == 0 {
             self.run.warn(format!("{error}; starting it again"), &error.log);
@@ -142,11 +159,19 @@ impl<'a> Rollout<'a> {
         let (Some(main), Some(address)) = (pod.main(), pod.address) else {
             return Err(Error::failed(format!("a container of {} is gone", self.title)).hint("run it again"));
         };
-        let exits = pod.lasting().map(|member| self.engine.exit(&member.id).map(move |exit| Ok(Try::Crashed(member, exit?))).boxed());
+        let exits = pod
+            .lasting()
+            .map(|member| self.engine.exit(&member.id).map(move |exit| Ok(Try::Crashed(member, exit?))).boxed());
         let (exits, mut why_not) = (select_all(exits.collect::<Vec<_>>()), String::new());
         let ready = async {
             match &self.spec.ready {
-                Some(probe) => tokio::time::timeout(self.run.timeout(), self.engine.await_probe(probe, &main.id, address, &mut why_not, self.run)).await,
+                Some(probe) => {
+                    tokio::time::timeout(
+                        self.run.timeout(),
+                        self.engine.await_probe(probe, &main.id, address, &mut why_not, self.run),
+                    )
+                    .await
+                }
                 None => Ok(tokio::time::sleep(stays_up).map(Ok).await),
             }
         };
@@ -187,7 +212,11 @@ impl<'a> Rollout<'a> {
     async fn promote(&self, pod: &Pod) -> Result<()> {
         let update = async |member: &Member| {
             let body = ContainerUpdateBody { restart_policy: unless_stopped(), ..Default::default() };
-            self.engine.docker.update_container(&member.id, body).await.cannot(format_args!("set the restart policy of {}", self.title))
+            self.engine
+                .docker
+                .update_container(&member.id, body)
+                .await
+                .cannot(format_args!("set the restart policy of {}", self.title))
         };
         try_join_all(pod.lasting().map(update).collect::<Vec<_>>()).await?;
         self.set_alias(pod, true).await
@@ -198,22 +227,32 @@ impl<'a> Rollout<'a> {
         let what = format!("reconnect {}", self.title);
         let Some(connected) = pod.connected() else { return Ok(()) };
         let inspected = docker.inspect_container(&connected.id, None).await.cannot(&what)?;
-        let current = inspected.network_settings.and_then(|settings| settings.networks?.remove(network)).unwrap_or_default();
+        let current =
+            inspected.network_settings.and_then(|settings| settings.networks?.remove(network)).unwrap_or_default();
         if current.aliases.iter().flatten().any(|alias| alias == name.as_str()) == is_wanted {
             return Ok(());
         }
         // Its peers have its hardware address cached.
         let mac_address = current.mac_address.filter(|_| self.engine.has_api(44));
-        let endpoint_config = Some(bollard::models::EndpointSettings { mac_address, ..endpoint(pod.address, is_wanted.then_some(name)) });
+        let endpoint_config =
+            Some(bollard::models::EndpointSettings { mac_address, ..endpoint(pod.address, is_wanted.then_some(name)) });
 
         // Without a freezer, as under some rootless set-ups, it goes on running through the gap.
         let frozen = join_all(pod.lasting().map(|member| docker.pause_container(&member.id)).collect::<Vec<_>>()).await;
         let reconnected = async {
-            docker.disconnect_network(network, NetworkDisconnectRequest { container: connected.id.clone(), force: None }).await?;
-            docker.connect_network(network, NetworkConnectRequest { container: connected.id.clone(), endpoint_config }).await
+            docker
+                .disconnect_network(network, NetworkDisconnectRequest { container: connected.id.clone(), force: None })
+                .await?;
+            docker
+                .connect_network(network, NetworkConnectRequest { container: connected.id.clone(), endpoint_config })
+                .await
         };
         let reconnected = reconnected.await;
-        let thawing = pod.lasting().zip(frozen).filter(|(_, frozen)| frozen.is_ok()).map(|(member, _)| docker.unpause_container(&member.id));
+        let thawing = pod
+            .lasting()
+            .zip(frozen)
+            .filter(|(_, frozen)| frozen.is_ok())
+            .map(|(member, _)| docker.unpause_container(&member.id));
         let thawed = try_join_all(thawing.collect::<Vec<_>>()).await;
         reconnected.and(thawed.map(drop)).cannot(&what)
     }
@@ -224,7 +263,13 @@ impl<'a> Rollout<'a> {
             return error;
         }
         let restore = async {
-            try_join_all(created.iter().map(|pod| self.engine.abort_pod(pod, self.spec.workload.has_volume())).collect::<Vec<_>>()).await?;
+            try_join_all(
+                created
+                    .iter()
+                    .map(|pod| self.engine.abort_pod(pod, self.spec.workload.has_volume()))
+                    .collect::<Vec<_>>(),
+            )
+            .await?;
             let previous = self.run.recorded_spec::<ServiceSpec>();
             for pod in halted {
                 self.run.progress("starting the previous version again");
@@ -239,7 +284,9 @@ impl<'a> Rollout<'a> {
         match restore.await {
             Ok(()) if halted.is_empty() => self.with_notes(error, is_old_serving),
             Ok(()) => self.with_notes(error, false).note("The previous version was started again, and is serving."),
-            Err(second) => self.with_notes(error, false).note(format!("The previous version could not be brought back: {second}.")),
+            Err(second) => {
+                self.with_notes(error, false).note(format!("The previous version could not be brought back: {second}."))
+            }
         }
     }
 

@@ -46,7 +46,9 @@ fn holds_port_of(pod: &Pod, spec: &ServiceSpec) -> bool {
     pod.seen().flat_map(|container| &container.ports).any(|held| {
         fixed_ports(spec).any(|wanted| {
             let held_on = held.ip.as_ref().and_then(|ip| ip.parse::<std::net::IpAddr>().ok());
-            let overlaps = |to: std::net::SocketAddr| held_on.is_none_or(|ip| ip == to.ip() || ip.is_unspecified() || to.ip().is_unspecified());
+            let overlaps = |to: std::net::SocketAddr| {
+                held_on.is_none_or(|ip| ip == to.ip() || ip.is_unspecified() || to.ip().is_unspecified())
+            };
             held.typ.is_some_and(|protocol| protocol.as_ref() == wanted.protocol.as_str())
                 && wanted.publish.is_some_and(|to| held.public_port == Some(to.port()) && overlaps(to))
         })
@@ -93,13 +95,16 @@ impl Survey {
                 None => wrecks.push(pod),
             }
         }
-        let missing: Vec<_> = (1..=replicas).filter(|replica| current.iter().all(|pod| pod.replica != *replica)).collect();
+        let missing: Vec<_> =
+            (1..=replicas).filter(|replica| current.iter().all(|pod| pod.replica != *replica)).collect();
 
         // Two servers on one data folder corrupt it. So a renamed service waits for its old self too.
         let may_have_rivals = !missing.is_empty() && (spec.workload.has_volume() || fixed_ports(spec).next().is_some());
         let mut rivals = if may_have_rivals { Pod::all(containers) } else { Vec::new() };
         rivals.retain(|pod| {
-            pod.is_up() && pod.op != run.op().id.as_str() && (holds_port_of(pod, spec) || holds_volume_of(pod, spec) && run.plan_removes(&pod.op))
+            pod.is_up()
+                && pod.op != run.op().id.as_str()
+                && (holds_port_of(pod, spec) || holds_volume_of(pod, spec) && run.plan_removes(&pod.op))
         });
         let must_stop = spec.workload.has_volume()
             || outgoing.iter().any(|pod| holds_port_of(pod, spec))
@@ -117,8 +122,11 @@ impl EnsureService {
             refuse_secret_words(words, run)?;
         }
         if spec.replicas > Some(1) && fixed_ports(spec).next().is_some() {
-            return Err(Error::refused(format!("{} has several replicas, and only one can publish a port", run.op().description))
-                .hint("write `publish: 0` for a free port each, or put a proxy in front"));
+            return Err(Error::refused(format!(
+                "{} has several replicas, and only one can publish a port",
+                run.op().description
+            ))
+            .hint("write `publish: 0` for a free port each, or put a proxy in front"));
         }
         Ok(())
     }
@@ -126,15 +134,29 @@ impl EnsureService {
     /// Says which keys do not apply here, and which data would not last.
     async fn notes(&self, spec: &ServiceSpec, run: &Run<'_>) -> Result<Vec<String>> {
         let mut notes = Vec::new();
-        notes.extend(spec.ports.values().any(|port| port.ingress.is_some()).then(|| "`ingress` applies to clusters".to_owned()));
-        notes.extend(spec.live.is_some().then(|| "`live` applies to clusters; Docker restarts a container only when it exits".to_owned()));
+        notes.extend(
+            spec.ports.values().any(|port| port.ingress.is_some()).then(|| "`ingress` applies to clusters".to_owned()),
+        );
+        notes.extend(
+            spec.live
+                .is_some()
+                .then(|| "`live` applies to clusters; Docker restarts a container only when it exits".to_owned()),
+        );
         let main = &spec.workload.main;
         if run.op().id.is_entry() && main.image.reference.is_known() {
             let binds = options::read::<ContainerOptions>(main.options.as_ref())?.binds(&self.0.folder);
-            let mounted: Vec<_> = main.volumes.keys().chain(&main.temporary).chain(binds.iter().flat_map(|bind| &bind.target)).collect();
-            let declared = self.0.local_image(main.image.reference.expose()).await?.map(|image| image.volumes).unwrap_or_default();
-            let unkept = declared.iter().filter(|path| !mounted.iter().any(|mount| mount.starts_with(path.trim_end_matches('/'))));
-            notes.extend(unkept.map(|path| format!("its image keeps data in {path}, which lasts through an update only with a volume mounted there")));
+            let mounted: Vec<_> =
+                main.volumes.keys().chain(&main.temporary).chain(binds.iter().flat_map(|bind| &bind.target)).collect();
+            let declared =
+                self.0.local_image(main.image.reference.expose()).await?.map(|image| image.volumes).unwrap_or_default();
+            let unkept = declared
+                .iter()
+                .filter(|path| !mounted.iter().any(|mount| mount.starts_with(path.trim_end_matches('/'))));
+            notes.extend(unkept.map(|path| {
+                format!(
+                    "its image keeps data in {path}, which lasts through an update only with a volume mounted there"
+                )
+            }));
         }
         Ok(notes)
     }
@@ -150,7 +172,8 @@ impl Executor for EnsureService {
         let containers = self.0.observed().containers.clone();
         let survey = Survey::new(&self.0, &containers, spec, run)?;
         let is_unfinished = run.record().is_some_and(|record| record.attempt.is_some());
-        let is_settled = survey.missing.is_empty() && survey.outgoing.is_empty() && survey.wrecks.is_empty() && !is_unfinished;
+        let is_settled =
+            survey.missing.is_empty() && survey.outgoing.is_empty() && survey.wrecks.is_empty() && !is_unfinished;
 
         let mut preview = if is_settled {
             Preview::new(Action::None)
@@ -182,7 +205,9 @@ impl Executor for EnsureService {
     async fn execute(&self, spec: &ServiceSpec, run: &Run<'_>) -> Result<Outputs> {
         let containers = self.0.containers().await?;
         let survey = Survey::new(&self.0, &containers, spec, run)?;
-        let has_clients = containers.iter().any(|other| other.is_up() && other.role() == role::MAIN && other.label(crate::names::label::OP) != run.op().id.as_str());
+        let has_clients = containers.iter().any(|other| {
+            other.is_up() && other.role() == role::MAIN && other.label(crate::names::label::OP) != run.op().id.as_str()
+        });
         Rollout::new(&self.0, spec, run).carry_out(survey, has_clients).await?;
         Ok(Outputs::new())
     }

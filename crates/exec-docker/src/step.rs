@@ -19,7 +19,13 @@ impl StepRunner for Engine {
     async fn run_step(&self, call: StepCall<'_>, run: &Run<'_>) -> Result<(Option<Vec<u8>>, Vec<String>)> {
         let (name, op) = (self.names.pod(call.resource, 0, "step"), run.op().id.as_str());
         // A step is safe to repeat, but not to run twice at once.
-        let stale: Vec<_> = self.observed().containers.iter().filter(|container| container.label(label::OP) == op).map(|container| container.id.clone()).collect();
+        let stale: Vec<_> = self
+            .observed()
+            .containers
+            .iter()
+            .filter(|container| container.label(label::OP) == op)
+            .map(|container| container.id.clone())
+            .collect();
         try_join_all(stale.iter().map(|container| self.remove(container)).collect::<Vec<_>>()).await?;
 
         let (mut labels, mut files) = (self.names.labels(role::STEP), PodFiles::new(&name));
@@ -29,7 +35,9 @@ impl StepRunner for Engine {
         options::read::<ContainerOptions>(call.container.options.as_ref())?.apply_network(&mut body);
         self.join_network(&mut body, EndpointSettings::default());
         let (request, result) = (format!("{FOLDER}/request.json"), format!("/{FOLDER}/result.json"));
-        body.env.get_or_insert_default().extend([format!("SHIPWAY_REQUEST=/{request}"), format!("SHIPWAY_RESULT={result}")]);
+        body.env
+            .get_or_insert_default()
+            .extend([format!("SHIPWAY_REQUEST=/{request}"), format!("SHIPWAY_RESULT={result}")]);
         files.upload(self).await?;
 
         let id = self.create(&name, body).await.cannot(format_args!("create {}", call.title))?;

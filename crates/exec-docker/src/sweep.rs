@@ -32,12 +32,17 @@ fn outputs<'a>(records: impl Iterator<Item = &'a Record>, op_type: &str, name: &
 
 impl Engine {
     fn leftovers(&self, observed: &Observed, state: &State) -> Leftovers {
-        let workloads = live(state).filter(|record| [op_type::ENSURE_SERVICE, op_type::RUN_JOB].contains(&record.op.op_type.as_str()));
+        let workloads = live(state)
+            .filter(|record| [op_type::ENSURE_SERVICE, op_type::RUN_JOB].contains(&record.op.op_type.as_str()));
         let workloads: HashSet<_> = workloads.map(|record| record.op.id.as_str()).collect();
         let (used, unused): (Vec<&Container>, Vec<_>) = observed.containers.iter().partition(|container| {
-            [role::KEEPER, role::LOCK, role::PROBER].contains(&container.role()) || workloads.contains(container.label(label::OP))
+            [role::KEEPER, role::LOCK, role::PROBER].contains(&container.role())
+                || workloads.contains(container.label(label::OP))
         });
-        let mut leftovers = Leftovers { containers: unused.iter().map(|container| container.id.clone()).collect(), ..Default::default() };
+        let mut leftovers = Leftovers {
+            containers: unused.iter().map(|container| container.id.clone()).collect(),
+            ..Default::default()
+        };
         if live(state).next().is_none() {
             // The images stay through `down`, so that the next `up` builds nothing.
             return leftovers;
@@ -68,10 +73,15 @@ impl Engine {
             Some(_) => !keeper.is_some_and(|keeper| keeper.is_up() || !self.can_pause()),
             None => keeper.is_some() || observed.volumes.contains_key(&self.names.own(role::FILES)),
         };
-        let is_half_erased = state.records.is_empty() && (!observed.images.is_empty() || observed.volumes.contains_key(&self.names.own(role::STATE)));
+        let is_half_erased = state.records.is_empty()
+            && (!observed.images.is_empty() || observed.volumes.contains_key(&self.names.own(role::STATE)));
         // An image that someone else's container uses cannot be removed, and is no reason to take the lock each time.
         let Leftovers { containers, files, .. } = self.leftovers(&observed, state);
-        observed.with_role(role::LOCK).is_some() || is_keeper_amiss || is_half_erased || !containers.is_empty() || !files.is_empty()
+        observed.with_role(role::LOCK).is_some()
+            || is_keeper_amiss
+            || is_half_erased
+            || !containers.is_empty()
+            || !files.is_empty()
     }
 
     pub async fn sweep_for(&self, state: &State) -> Result<()> {
@@ -97,7 +107,7 @@ impl Engine {
         let others = containers.iter().filter(|container| container.role() != role::LOCK);
         try_join_all(others.map(|container| self.remove(&container.id))).await?;
         images.retain(|image| *image != self.pause_image_name());
-let files = self.names.own(role::FILES);
+        let files = self.names.own(role::FILES);
         tokio::try_join!(self.remove_images(&images), self.remove_network(), self.remove_volume(&files))?;
         self.remove_volume(&self.names.own(role::STATE)).await
     }
@@ -113,7 +123,12 @@ let files = self.names.own(role::FILES);
     /// An image that a container of someone else's uses stays.
     async fn remove_images(&self, images: &[String]) -> Result<()> {
         for image in images {
-            self.docker.remove_image(image, None::<RemoveImageOptions>, None).await.unless(409).unless(404).cannot("remove an image")?;
+            self.docker
+                .remove_image(image, None::<RemoveImageOptions>, None)
+                .await
+                .unless(409)
+                .unless(404)
+                .cannot("remove an image")?;
         }
         Ok(())
     }

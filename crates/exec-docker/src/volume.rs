@@ -17,7 +17,8 @@ pub(crate) struct EnsureVolume(pub Arc<Engine>);
 
 fn outputs(volume: &Volume) -> Outputs {
     let instance = volume.labels.get(label::INSTANCE).cloned().unwrap_or_default();
-    [(output::NAME.into(), Output::plain(volume.name.as_str())), (output::INSTANCE.into(), Output::plain(instance))].into()
+    [(output::NAME.into(), Output::plain(volume.name.as_str())), (output::INSTANCE.into(), Output::plain(instance))]
+        .into()
 }
 
 #[async_trait]
@@ -34,9 +35,15 @@ impl Executor for EnsureVolume {
         let found = self.0.observed().volumes.get(&name).cloned();
         self.0.check_owner("volume", &name, found.as_ref().is_none_or(|volume| self.0.names.owns(&volume.labels)))?;
         let mut preview = match found {
-            Some(volume) if wanted.driver.is_some_and(|driver| driver != volume.driver) || wanted.driver_opts != volume.options => {
-                return Err(Error::refused(format!("{} holds data, so its driver and its options cannot change", run.op().description))
-                    .hint("write them as they were, or declare a volume of another name and move the data"));
+            Some(volume)
+                if wanted.driver.is_some_and(|driver| driver != volume.driver)
+                    || wanted.driver_opts != volume.options =>
+            {
+                return Err(Error::refused(format!(
+                    "{} holds data, so its driver and its options cannot change",
+                    run.op().description
+                ))
+                .hint("write them as they were, or declare a volume of another name and move the data"));
             }
             Some(volume) if run.recorded_outputs().is_some() => Preview::unchanged(outputs(&volume)),
             _ => Preview::new(Action::Create)
@@ -56,7 +63,8 @@ impl Executor for EnsureVolume {
         let volume = engine.ensure_volume(&engine.names.volume(&spec.name), role::DATA, request).await?;
         // As on a cluster, it starts empty and any user of the image can write to it. Storage from elsewhere keeps its modes.
         if is_plain {
-            let open = async |writer: &str| engine.upload(writer, "/", Archive::default().folder("volume", 0o777)).await;
+            let open =
+                async |writer: &str| engine.upload(writer, "/", Archive::default().folder("volume", 0o777)).await;
             engine.with_scratch(engine.volume_mount(&volume.name, role::DATA, "/volume", false), open).await?;
         }
         Ok(outputs(&volume))
@@ -65,7 +73,13 @@ impl Executor for EnsureVolume {
     async fn delete(&self, spec: &VolumeSpec, _: &Run<'_>) -> Result<()> {
         let name = self.0.names.volume(&spec.name);
         // A manual job's last container, or a killed run's, would hold the volume for ever.
-        for container in self.0.containers().await?.iter().filter(|container| !container.is_up() && container.volumes.contains(&name)) {
+        for container in self
+            .0
+            .containers()
+            .await?
+            .iter()
+            .filter(|container| !container.is_up() && container.volumes.contains(&name))
+        {
             self.0.remove(&container.id).await?;
         }
         self.0.remove_volume(&name).await

@@ -171,6 +171,9 @@ impl<'a> Journal<'a> {
     /// Ends once all that was recorded before the call is stored.
     pub async fn flush(&self) -> Result<()> {
         let wanted = self.current().recorded;
+        if wanted == 0 {
+            return Ok(());
+        }
         self.write(|writer| writer.stored < wanted, false).await
     }
 

@@ -11,8 +11,8 @@ use shipway_graph::Order;
 use shipway_schema::{
     Lookup, Name, Need, Op, OpId, OpOrder, Output, Outputs, Plan, Record, Resolved, Scope, Secret, State,
 };
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::sync::mpsc::UnboundedSender;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
 
 use crate::crashes::Activity;
@@ -81,8 +81,8 @@ impl<'a> Pass<'a> {
     }
 
     pub async fn slot(&self) -> Option<OwnedSemaphorePermit> {
- Arc::clone(&self.slots).acquire_owned().await.ok()
-}
+        Arc::clone(&self.slots).acquire_owned().await.ok()
+    }
 
     pub fn emit(&self, event: Event) {
         // Nobody may be listening any more, which is no reason to stop a deploy.

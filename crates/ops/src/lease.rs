@@ -35,7 +35,10 @@ pub fn is_dead(holder: &Holder, silent: Duration) -> bool {
 }
 
 fn has_ended(pid: u32) -> bool {
-    let is_gone = i32::try_from(pid).ok().and_then(Pid::from_raw).is_some_and(|pid| test_kill_process(pid) == Err(rustix::io::Errno::SRCH));
+    let is_gone = i32::try_from(pid)
+        .ok()
+        .and_then(Pid::from_raw)
+        .is_some_and(|pid| test_kill_process(pid) == Err(rustix::io::Errno::SRCH));
     // A process that was killed stays listed until its parent asks for it.
     let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).unwrap_or_default();
     is_gone || stat.rsplit_once(") ").is_some_and(|(_, rest)| rest.starts_with('Z'))

@@ -22,7 +22,15 @@ pub(crate) struct Document<'a> {
 impl<'a> Document<'a> {
     fn decoder<'d>(&'d mut self, environment: &'d str, target: &'d str, parameters: &'d Parameters) -> Decoder<'d> {
         let budget = LIMITS.text_bytes;
-        Decoder { targets: self.targets, target, environment, parameters, problems: self.problems, budget, met_unset: false }
+        Decoder {
+            targets: self.targets,
+            target,
+            environment,
+            parameters,
+            problems: self.problems,
+            budget,
+            met_unset: false,
+        }
     }
 
     /// The stack in the selected environment, and in each of the others, whose mistakes are the file's too.
@@ -81,16 +89,16 @@ impl<'a> Document<'a> {
         };
 
         let is_placed = !decoder.met_unset;
-let mut decoder = self.decoder(name.as_str(), &target, &parameters);
+        let mut decoder = self.decoder(name.as_str(), &target, &parameters);
         let stack_name = selection.name.clone().or_else(|| {
             let top = Node { span: root.entries().first().map_or(root.span, |(key, _)| key.span), ..root.clone() };
             let text = decoder.required(&top, "name", "a stack file", "shop").and_then(|node| decoder.text(node))?;
             decoder.name(&text, text.span)
         });
         if is_selected && !(selection.locate_only && is_placed && !decoder.met_unset) {
- decoder.problems.extend(unset);
-}
-let entries = decoder.entries(&merged);
+            decoder.problems.extend(unset);
+        }
+        let entries = decoder.entries(&merged);
         let outputs = decoder.named(&merged, "outputs", Decoder::template);
         let catalog = decoder.catalog(&merged);
         // Under any name, the rest of the file can still be checked.
@@ -107,11 +115,7 @@ let entries = decoder.entries(&merged);
     }
 
     /// A value from `--set` wins over the environment's, and that over the default. Gives a problem for each that has none.
-    fn parameters(
-        &mut self,
-        environment: &Name,
-        settings: &Node,
-        selection: &Selection) -> (Parameters, Vec<Problem>) {
+    fn parameters(&mut self, environment: &Name, settings: &Node, selection: &Selection) -> (Parameters, Vec<Problem>) {
         let (root, none) = (self.root, Parameters::new());
         let mut decoder = self.decoder(environment.as_str(), "", &none);
         let declared = decoder.named(root, "parameters", |decoder, node| {

@@ -89,7 +89,9 @@ pub fn parse(name: &str, text: &str, selection: &Selection, targets: &[&str]) ->
     for (name, text) in BUILT_IN {
         let Some(root) = loaded.document(name, text, targets) else { continue };
         let (parameters, problems) = (&Parameters::new(), &mut loaded.problems);
-        let catalog = Decoder { targets, target: "", environment: "", parameters, problems, budget: 0, met_unset: false }.catalog(&root);
+        let catalog =
+            Decoder { targets, target: "", environment: "", parameters, problems, budget: 0, met_unset: false }
+                .catalog(&root);
         loaded.built_in.classes.extend(catalog.classes);
         loaded.built_in.providers.extend(catalog.providers);
     }

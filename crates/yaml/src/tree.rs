@@ -41,6 +41,12 @@ pub fn parse(text: &str, source: SourceId, limits: Limits, problems: &mut Vec<Pr
 fn syntax(error: &ScanError, text: &str, source: SourceId) -> Box<Problem> {
     let start = text.floor_char_boundary(error.marker().byte_offset().unwrap_or_default());
     let end = start + text[start..].chars().next().map_or(0, char::len_utf8);
+    if matches!(error.kind(), granit_parser::ErrorKind::RecursionLimitExceeded) {
+        return Box::new(
+            Problem::new(Span::new(source, start..end), "the file nests too deeply")
+                .hint("close the brackets before this one"),
+        );
+    }
     let line = text[..start].rsplit('\n').next().unwrap_or_default();
     let rest = text[start..].lines().next().unwrap_or_default();
     let hint = if line.contains('\t') || rest.starts_with('\t') {

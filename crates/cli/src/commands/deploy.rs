@@ -26,14 +26,27 @@ pub(super) fn check(request: &Request, targets: &Targets, json: bool) -> Outcome
                 1 => Some(format!(", 1 {}", kind.singular())),
                 count => Some(format!(", {count} {}", kind.plural())),
             });
-            say(format!("{} {} is valid in {}{}", style("✓").green().for_stderr(), stack.name, stack.environment.name, counts.collect::<String>().replacen(',', ":", 1)));
+            say(format!(
+                "{} {} is valid in {}{}",
+                style("✓").green().for_stderr(),
+                stack.name,
+                stack.environment.name,
+                counts.collect::<String>().replacen(',', ":", 1)
+            ));
         }
         None => {}
     }
     Ok(ExitCode::SUCCESS)
 }
 
-pub(super) async fn plan(request: &Request, targets: &Targets, goal: &Goal, settings: &Settings, json: bool, exit_code: bool) -> Outcome {
+pub(super) async fn plan(
+    request: &Request,
+    targets: &Targets,
+    goal: &Goal,
+    settings: &Settings,
+    json: bool,
+    exit_code: bool,
+) -> Outcome {
     let project = Project::load(request, targets, Reading::Everything)?;
     let prepared = Deployed::open(&project.place, targets).await?.prepare(&project, goal, settings).await?;
     if json {
@@ -48,12 +61,23 @@ pub(super) async fn plan(request: &Request, targets: &Targets, goal: &Goal, sett
     Ok(ExitCode::from(if exit_code && prepared.summary.alters { 3 } else { 0 }))
 }
 
-pub(super) async fn run(request: &Request, targets: &Targets, goal: &Goal, settings: Settings, is_tracing: bool) -> Outcome {
+pub(super) async fn run(
+    request: &Request,
+    targets: &Targets,
+    goal: &Goal,
+    settings: Settings,
+    is_tracing: bool,
+) -> Outcome {
     let began = Instant::now();
-    let project = if goal.down { Project::locate(request, targets) } else { Project::load(request, targets, Reading::Everything) }?;
+    let project = if goal.down {
+        Project::locate(request, targets)
+    } else {
+        Project::load(request, targets, Reading::Everything)
+    }?;
     let mut deployed = Deployed::open(&project.place, targets).await?;
 
-    let (view, cancel, (sender, events)) = (View::new(is_tracing), settings.cancel.clone(), tokio::sync::mpsc::unbounded_channel());
+    let (view, cancel, (sender, events)) =
+        (View::new(is_tracing), settings.cancel.clone(), tokio::sync::mpsc::unbounded_channel());
     let announce = |summary: &Summary| {
         view.expect(&summary.busy);
         view.say(plan_view::plan(summary, &Style::new().for_stderr()));
@@ -71,10 +95,14 @@ pub(super) async fn run(request: &Request, targets: &Targets, goal: &Goal, setti
     let (deployment, seconds) = (&deployed.state.deployment, began.elapsed().as_secs_f64());
     let end = if goal.down { "down" } else { "up" };
     say(format!("{} → {} is {end} ({seconds:.1} s)", deployment.stack, deployment.environment));
-    let publishes = |record: &shipway_schema::Record| record.op.spec["ports"].as_object().is_some_and(|ports| ports.values().any(|port| port["publish"].is_string()));
+    let publishes = |record: &shipway_schema::Record| {
+        record.op.spec["ports"].as_object().is_some_and(|ports| ports.values().any(|port| port["publish"].is_string()))
+    };
     if !goal.down && deployed.state.records.values().any(publishes) {
         let entries = deployed.status().await?.entries;
-        let rows = entries.iter().flat_map(|entry| super::inspect::addresses(entry).map(|address| vec![entry.name.clone(), address]));
+        let rows = entries
+            .iter()
+            .flat_map(|entry| super::inspect::addresses(entry).map(|address| vec![entry.name.clone(), address]));
         table(&rows.collect::<Vec<_>>()).into_iter().for_each(print);
     }
     Ok(ExitCode::SUCCESS)
@@ -83,7 +111,8 @@ pub(super) async fn run(request: &Request, targets: &Targets, goal: &Goal, setti
 /// The first signal lets the run record what it did. The second ends the program. It returns only if it cannot listen.
 async fn watch_signals(view: &View, cancel: &CancellationToken) -> shipway_exec::Result<()> {
     let listen = |kind| signal(kind).cannot("listen for signals");
-    let (mut interrupt, mut terminate, mut hang_up) = (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?, listen(SignalKind::hangup())?);
+    let (mut interrupt, mut terminate, mut hang_up) =
+        (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?, listen(SignalKind::hangup())?);
     loop {
         tokio::select! {
             _ = interrupt.recv() => {}

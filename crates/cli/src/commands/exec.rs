@@ -49,7 +49,8 @@ pub(super) async fn exec(request: &Request, targets: &Targets, service: String, 
     command.drain(..usize::from(command.first().is_some_and(|word| word == "--")));
     let has_terminal = std::io::stdin().is_terminal() && std::io::stdout().is_terminal();
     let terminal = has_terminal.then(follow_size).transpose().cannot("follow the terminal's size")?;
-    let ExecSession { mut input, mut output, exit_code } = deployed.backend.exec(ExecRequest { name, command, terminal }).await?;
+    let ExecSession { mut input, mut output, exit_code } =
+        deployed.backend.exec(ExecRequest { name, command, terminal }).await?;
 
     let _raw = has_terminal.then(RawMode::enter).transpose().cannot("set up the terminal")?;
     // A command may end without reading all its input.
@@ -59,7 +60,8 @@ pub(super) async fn exec(request: &Request, targets: &Targets, service: String, 
         std::future::pending::<()>().await;
     });
     while let Some((bytes, is_error)) = output.try_next().await? {
-        let mut stream: Box<dyn Write> = if is_error { Box::new(std::io::stderr()) } else { Box::new(std::io::stdout()) };
+        let mut stream: Box<dyn Write> =
+            if is_error { Box::new(std::io::stderr()) } else { Box::new(std::io::stdout()) };
         stream.write_all(&bytes).and_then(|()| stream.flush()).cannot("write the command's output")?;
     }
     Ok(ExitCode::from(u8::try_from(exit_code.await?).unwrap_or(1)))

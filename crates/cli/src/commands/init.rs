@@ -20,13 +20,19 @@ pub(super) fn init(request: &Request) -> Outcome {
         }
     };
     if path.exists() {
-        return Err(Error::refused(format!("{} exists already", path.display())).hint("`shipway check` validates it").into());
+        return Err(Error::refused(format!("{} exists already", path.display()))
+            .hint("`shipway check` validates it")
+            .into());
     }
-    let folder: PathBuf = std::path::absolute(&path).cannot("find the current folder")?.parent().map(Path::to_owned).unwrap_or_default();
+    let folder: PathBuf =
+        std::path::absolute(&path).cannot("find the current folder")?.parent().map(Path::to_owned).unwrap_or_default();
     let from_folder = || Name::closest(&folder.file_name()?.to_string_lossy());
-    let name = request.selection.name.clone().or_else(from_folder).map_or_else(|| "app".to_owned(), |name| name.to_string());
+    let name =
+        request.selection.name.clone().or_else(from_folder).map_or_else(|| "app".to_owned(), |name| name.to_string());
     let text = template(&name, std::fs::read_to_string(folder.join("Dockerfile")).ok().as_deref());
-    std::fs::File::create_new(&path).and_then(|mut file| file.write_all(text.as_bytes())).cannot(format_args!("write {}", path.display()))?;
+    std::fs::File::create_new(&path)
+        .and_then(|mut file| file.write_all(text.as_bytes()))
+        .cannot(format_args!("write {}", path.display()))?;
     say(format!("Wrote {}. Deploy it with `shipway up`.", plain(&path.display().to_string())));
     Ok(ExitCode::SUCCESS)
 }

@@ -23,7 +23,9 @@ pub(super) async fn open_existing(request: &Request, targets: &Targets) -> Resul
         return Ok(deployed);
     }
     let (deployment, site) = (&deployed.state.deployment, deployed.backend.describe());
-    Err(Error::failed(format!("{} → {} is not deployed ({site})", deployment.stack, deployment.environment)).hint("shipway up").into())
+    Err(Error::failed(format!("{} → {} is not deployed ({site})", deployment.stack, deployment.environment))
+        .hint("shipway up")
+        .into())
 }
 
 /// The name of a deployed service or job, from `NAME` or `KIND.NAME`.
@@ -32,14 +34,19 @@ pub(super) fn workload(deployed: &Deployed, given: &str) -> Result<String, Failu
     if known.contains(&name) {
         return Ok(name.to_owned());
     }
-    Err(vec![Problem::new(Span::default(), format!("no service or job named {name:?} is deployed")).suggest(name, known)].into())
+    Err(vec![
+        Problem::new(Span::default(), format!("no service or job named {name:?} is deployed")).suggest(name, known),
+    ]
+    .into())
 }
 
 /// Where this machine reaches an entry's ports.
 pub(super) fn addresses(entry: &EntryStatus) -> impl Iterator<Item = String> {
     entry.published.iter().flat_map(|(port, addresses)| {
         let scheme = ["https", "http"].into_iter().find(|scheme| port.starts_with(scheme));
-        addresses.iter().map(move |address| scheme.map_or_else(|| format!("{address} ({port})"), |scheme| format!("{scheme}://{address}")))
+        addresses.iter().map(move |address| {
+            scheme.map_or_else(|| format!("{address} ({port})"), |scheme| format!("{scheme}://{address}"))
+        })
     })
 }
 
@@ -50,7 +57,8 @@ pub(super) async fn status(request: &Request, targets: &Targets, json: bool) -> 
         return Ok(ExitCode::SUCCESS);
     }
     let title = style(format!("{} → {}", status.deployment.stack, status.deployment.environment)).bold();
-    let revision = if status.entries.is_empty() { "not deployed".to_owned() } else { format!("revision {}", status.revision) };
+    let revision =
+        if status.entries.is_empty() { "not deployed".to_owned() } else { format!("revision {}", status.revision) };
     print(format_args!("{title} ({}), {revision}", plain(&status.site)));
     let row = |entry: &EntryStatus| {
         let state = match entry.state.as_str() {
@@ -58,7 +66,12 @@ pub(super) async fn status(request: &Request, targets: &Targets, json: bool) -> 
             "kept" | "manual" | "scheduled" => style(&entry.state).dim(),
             _ => style(&entry.state).red(),
         };
-        vec![format!("  {} {}", entry.kind, entry.name), state.to_string(), plain(&entry.detail).into_owned(), addresses(entry).collect::<Vec<_>>().join(", ")]
+        vec![
+            format!("  {} {}", entry.kind, entry.name),
+            state.to_string(),
+            plain(&entry.detail).into_owned(),
+            addresses(entry).collect::<Vec<_>>().join(", "),
+        ]
     };
     table(&status.entries.iter().map(row).collect::<Vec<_>>()).into_iter().for_each(print);
     Ok(ExitCode::SUCCESS)
@@ -67,8 +80,15 @@ pub(super) async fn status(request: &Request, targets: &Targets, json: bool) -> 
 pub(super) async fn logs(request: &Request, targets: &Targets, mut wanted: LogRequest) -> Outcome {
     let deployed = open_existing(request, targets).await?;
     wanted.names = wanted.names.iter().map(|name| workload(&deployed, name)).collect::<Result<_, _>>()?;
-    let names = if wanted.names.is_empty() { deployed.workload_names() } else { wanted.names.iter().map(String::as_str).collect() };
-    let (width, only) = (names.iter().map(|name| name.len()).max().unwrap_or_default(), wanted.names.first().filter(|_| names.len() == 1).cloned());
+    let names = if wanted.names.is_empty() {
+        deployed.workload_names()
+    } else {
+        wanted.names.iter().map(String::as_str).collect()
+    };
+    let (width, only) = (
+        names.iter().map(|name| name.len()).max().unwrap_or_default(),
+        wanted.names.first().filter(|_| names.len() == 1).cloned(),
+    );
     let redactor = Redactor::default();
     redactor.add_state(&deployed.state);
     let mut lines = deployed.backend.logs(wanted).await?;
@@ -83,7 +103,13 @@ pub(super) async fn logs(request: &Request, targets: &Targets, mut wanted: LogRe
     Ok(ExitCode::SUCCESS)
 }
 
-pub(super) async fn output(request: &Request, targets: &Targets, name: Option<&str>, reveal: bool, json: bool) -> Outcome {
+pub(super) async fn output(
+    request: &Request,
+    targets: &Targets,
+    name: Option<&str>,
+    reveal: bool,
+    json: bool,
+) -> Outcome {
     let (own, of_resources) = open_existing(request, targets).await?.outputs();
     let shown = |output: &Output| if output.secret && !reveal { Output::plain(Secret::MASK) } else { output.clone() };
     let printed: Vec<&Output> = match name {
@@ -96,11 +122,20 @@ pub(super) async fn output(request: &Request, targets: &Targets, name: Option<&s
             own.values().collect()
         }
         Some(name) => {
-            let unknown = || vec![Problem::new(Span::default(), format!("the deployment has no output {name:?}")).suggest(name, own.keys().chain(of_resources.keys()))];
+            let unknown = || {
+                vec![
+                    Problem::new(Span::default(), format!("the deployment has no output {name:?}"))
+                        .suggest(name, own.keys().chain(of_resources.keys())),
+                ]
+            };
             let output = own.get(name).or_else(|| of_resources.get(name)).ok_or_else(unknown)?;
             let text = if json { shown(output).value.to_string() } else { shown(output).expose() };
             // A script gets the very bytes.
-            print(if console::Term::stdout().is_term() { text.lines().map(plain).collect::<Vec<_>>().join("\n") } else { text });
+            print(if console::Term::stdout().is_term() {
+                text.lines().map(plain).collect::<Vec<_>>().join("\n")
+            } else {
+                text
+            });
             vec![output]
         }
     };

@@ -23,7 +23,15 @@ pub(crate) async fn run(cli: Cli, targets: &Targets, is_tracing: bool) -> Outcom
         Command::Check { json } => deploy::check(request, targets, json),
         Command::Plan { deploy, json, exit_code } => {
             let goal = Goal { names: deploy.names, delete_data: deploy.data.delete_data(), ..Goal::default() };
-            deploy::plan(request, targets, &goal, &Settings { refresh: deploy.refresh, ..Settings::default() }, json, exit_code).await
+            deploy::plan(
+                request,
+                targets,
+                &goal,
+                &Settings { refresh: deploy.refresh, ..Settings::default() },
+                json,
+                exit_code,
+            )
+            .await
         }
         Command::Up { deploy, wait } => {
             let goal = Goal { names: deploy.names, delete_data: deploy.data.delete_data(), ..Goal::default() };
@@ -32,12 +40,17 @@ pub(crate) async fn run(cli: Cli, targets: &Targets, is_tracing: bool) -> Outcom
         }
         Command::Down { data, wait } => {
             let goal = Goal { down: true, delete_data: data.delete_data(), ..Goal::default() };
-            deploy::run(request, targets, &goal, Settings { timeout: wait.timeout, ..Settings::default() }, is_tracing).await
+            deploy::run(request, targets, &goal, Settings { timeout: wait.timeout, ..Settings::default() }, is_tracing)
+                .await
         }
         Command::Status { json } => inspect::status(request, targets, json).await,
-        Command::Logs { names, follow, tail } => inspect::logs(request, targets, shipway_exec::LogRequest { names, follow, tail }).await,
+        Command::Logs { names, follow, tail } => {
+            inspect::logs(request, targets, shipway_exec::LogRequest { names, follow, tail }).await
+        }
         Command::Exec { service, command } => exec::exec(request, targets, service, command).await,
-        Command::Output { output, reveal, json } => inspect::output(request, targets, output.as_deref(), reveal, json).await,
+        Command::Output { output, reveal, json } => {
+            inspect::output(request, targets, output.as_deref(), reveal, json).await
+        }
         Command::Schema => {
             print(format_args!("{:#}", targets.json_schema()));
             Ok(ExitCode::SUCCESS)

@@ -66,9 +66,9 @@ impl Decoder<'_> {
                     self.report(problem.hint("write ${environment.name}"))
                 }
                 ["parameters", name] if self.parameters.contains_key(name) => {
-self.met_unset |= self.parameters[name].is_none();
-self.parameters[name].clone()
-}
+                    self.met_unset |= self.parameters[name].is_none();
+                    self.parameters[name].clone()
+                }
                 ["parameters", ..] => {
                     let name = reference.path[1..].join(".");
                     let problem = reference.problem(node.span, 1, format!("there is no parameter {name:?}"));

@@ -1,0 +1,108 @@
+//! What every backend must do, as scenarios that drive the real binary against a real target.
+//!
+//! Implement [`Site`] for the target, and [`scenarios!`] makes a test of each.
+
+#![allow(
+    clippy::unwrap_used,
+    clippy::print_stdout,
+    reason = "this is test code: it fails by panicking, and logs what it ran"
+)]
+
+mod app;
+mod outcome;
+pub mod scenarios;
+
+use std::collections::BTreeMap;
+use std::process::Command;
+
+pub use app::{App, Running, eventually};
+pub use outcome::Outcome;
+
+/// A real target, and ways to look at it that do not go through Shipway.
+///
+/// `owner` is a deployment's `shipway.dev/deployment` label.
+pub trait Site: Sync {
+    /// The binary, set up to deploy to this target.
+    fn shipway(&self) -> Command;
+
+    /// The identity of each running replica of a service. It changes when the replica is replaced.
+    fn instances(&self, owner: &str, service: &str) -> Vec<String>;
+
+    /// All that the deployment has in the target, each with a mark that changes when it is written to.
+    fn inventory(&self, owner: &str) -> BTreeMap<String, String>;
+
+    /// All that someone who may not read secrets can learn of the deployment: labels, arguments, events and the like.
+    fn public_text(&self, owner: &str) -> String;
+
+    /// Removes a service behind Shipway's back.
+    fn remove_service(&self, owner: &str, service: &str);
+
+    /// Replaces each stored piece of the state with what `change` makes of it.
+    fn alter_state(&self, owner: &str, change: &dyn Fn(Vec<u8>) -> Vec<u8>);
+
+    /// The `publish` that lets other deployments reach a port.
+    fn shared_publish(&self) -> String;
+
+    /// The host and port at which other deployments reach such a port.
+    fn shared_address(&self, owner: &str, service: &str, port: u16) -> (String, u16);
+
+    /// Removes all of the deployment, whatever state it is in.
+    fn purge(&self, owner: &str);
+}
+
+/// Makes a `#[test]` of every scenario, for the [`Site`] that the expression refers to.
+#[macro_export]
+macro_rules! scenarios {
+    ($site:expr) => {
+        $crate::scenarios! { $site;
+            input {
+                text_arrives_byte_for_byte
+                runtime_config_holds_only_its_own_resources
+                init_containers_and_sidecars_share_the_pod
+                bad_input_changes_nothing
+            }
+            ready {
+                job_runs_once_per_change
+                failed_job_blocks_its_dependants
+                slow_start_is_waited_for
+                probe_that_never_passes_times_out_with_its_answer
+                missing_image_fails_with_its_name
+                app_that_exits_until_its_peer_is_up_deploys
+            }
+            update {
+                unchanged_up_writes_nothing
+                new_commit_restarts_nothing
+                changed_file_or_secret_restarts_exactly_its_consumers
+                crashing_update_leaves_old_version_serving
+                good_update_fails_no_request
+                service_with_a_volume_stops_first_and_comes_back
+                removed_service_is_restored
+                replicas_scale_and_dropped_entries_are_pruned
+                changed_build_is_deployed
+            }
+            data {
+                row_and_password_outlive_down_and_the_checkout
+                postgres_18_keeps_its_rows_and_its_version
+                undeclared_data_is_kept_and_returns
+                protected_data_is_never_deleted
+                environments_of_one_stack_stay_apart
+                stacks_share_a_server_with_an_odd_password
+            }
+            trust {
+                killed_run_converges
+                second_run_is_told_who_holds_the_lock
+                interrupt_records_what_finished
+                unreadable_state_is_refused_and_left_alone
+                secrets_show_nowhere
+            }
+        }
+    };
+    ($site:expr; $($group:ident { $($name:ident)* })*) => {
+        $($(
+            #[test]
+            fn $name() {
+                $crate::scenarios::$group::$name($site);
+            }
+        )*)*
+    };
+}

@@ -1,0 +1,7 @@
+//! Each scenario takes a [`Site`](crate::Site), and panics if the backend breaks its rule.
+
+pub mod data;
+pub mod input;
+pub mod ready;
+pub mod trust;
+pub mod update;

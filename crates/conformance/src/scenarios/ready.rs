@@ -1,0 +1,95 @@
+//! Green means serving, and a failure shows its cause.
+
+use crate::{App, Site};
+
+pub fn job_runs_once_per_change(site: &dyn Site) {
+    let app = App::new(
+        site,
+        r#"
+jobs:
+  greet: { <<: *box, command: [sh, -c, 'echo "said $WORD"'], env: { WORD: one } }
+  by-hand: { <<: *box, manual: true, command: [echo, by request] }
+"#,
+    );
+    app.up().says("said one").never_says("by request");
+    app.up().never_says("said one");
+    app.edit("WORD: one", "WORD: two");
+    assert_eq!(app.changes(), ["run jobs.greet"]);
+    app.up().says("said two");
+    for _ in 0..2 {
+        app.ok("up by-hand").says("by request");
+    }
+    app.ok("status").says("job greet completed");
+    app.ok("logs greet").says("said two").never_says("said one");
+    app.destroy();
+}
+
+pub fn failed_job_blocks_its_dependants(site: &dyn Site) {
+    let app = App::new(
+        site,
+        r#"
+jobs: { migrate: { <<: *box, command: [sh, -c, "echo no such column; exit 4"] } }
+services:
+  api: { <<: *web, requires: [jobs.migrate] }
+  other: *web
+"#,
+    );
+    app.run("up")
+        .exits(1)
+        .says("job \"migrate\" exited with code 4")
+        .says("│ no such column")
+        .says("Skipped: service api");
+    assert_eq!((app.instances("api").len(), app.instances("other").len()), (0, 1));
+    app.run("up").exits(1).says("exited with code 4");
+    app.edit("exit 4", "exit 0");
+    app.up();
+    assert_eq!(app.instances("api").len(), 1);
+}
+
+pub fn slow_start_is_waited_for(site: &dyn Site) {
+    let app = App::new(
+        site,
+        r##"
+services:
+  late: { <<: *web, ports: { http: { port: 8080, publish: 0 } }, env: { BEFORE: sleep 3 } }
+  warming:
+    <<: *web
+    ready: { http: /cgi-bin/health }
+    mounts: { /etc/health: { text: "#!/bin/sh\n[ -e /tmp/warm ] && echo 'Status: 200 OK' || echo 'Status: 503 Busy'; echo" } }
+    env: { BEFORE: "mkdir -p /tmp/www/cgi-bin; cp /etc/health /tmp/www/cgi-bin; chmod +x /tmp/www/cgi-bin/*; (sleep 3; touch /tmp/warm) &" }
+jobs:
+  client:
+    <<: *box
+    requires: [services.late, services.warming]
+    command: [wget, -qO-, "late:8080", "warming:8080/cgi-bin/health"]
+"##,
+    );
+    app.up().says("client │ 1");
+}
+
+pub fn probe_that_never_passes_times_out_with_its_answer(site: &dyn Site) {
+    let app = App::new(
+        site,
+        "services: { web: { <<: *web, ready: { http: /missing }, timeout: 12s, env: { BEFORE: echo begun } } }",
+    );
+    app.run("up").exits(1).says("service \"web\" was not ready within 12 s").says("404").says("│ begun");
+    app.run("plan --exit-code").exits(3);
+}
+
+pub fn missing_image_fails_with_its_name(site: &dyn Site) {
+    let app = App::new(site, "services: { web: { image: 'busybox:no-such-tag' } }");
+    app.run("up").exits(1).says("busybox:no-such-tag").never_says("within");
+    app.destroy();
+}
+
+pub fn app_that_exits_until_its_peer_is_up_deploys(site: &dyn Site) {
+    let app = App::new(
+        site,
+        r#"
+services:
+  db: { <<: *web, env: { BEFORE: sleep 4 } }
+  api: { <<: *web, env: { BEFORE: "timeout 2 wget -qO- db:8080 || { echo no database; exit 1; }" } }
+"#,
+    );
+    app.up().says("no database");
+}

@@ -1,0 +1,134 @@
+//! Seeded runs of the whole engine against a simulated target.
+//!
+//! The target itself checks, at every op, that its predecessors are ready and that no password has changed.
+
+#![allow(clippy::unwrap_used)]
+
+mod stacks;
+mod target;
+
+use std::collections::BTreeMap;
+
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
+use shipway_engine::{DeleteData, Deployed, Goal, Project, Reading, Request, Targets};
+use shipway_exec::Settings;
+
+use crate::stacks::{Shape, shapes};
+use crate::target::{Simulated, World};
+
+fn seeded(cases: u32, seed: u64) -> Config {
+    Config {
+        cases,
+        rng_seed: RngSeed::Fixed(seed),
+        failure_persistence: None,
+        max_shrink_iters: 200,
+        ..Config::default()
+    }
+}
+
+fn load(shape: &Shape) -> Project {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("shipway.yaml"), stacks::text(shape)).unwrap();
+    let request = Request { file: Some(folder.path().into()), ..Request::default() };
+    Project::load(&request, &Targets::default(), Reading::Everything).unwrap()
+}
+
+fn with_deployment<T>(target: &Simulated, project: &Project, work: impl AsyncFnOnce(Deployed) -> T) -> T {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
+    runtime.block_on(async {
+        work(Deployed::open(&project.place, &Targets::default().with(target.clone())).await.unwrap()).await
+    })
+}
+
+fn run(target: &Simulated, project: &Project, goal: &Goal) -> World {
+    with_deployment(target, project, async |mut deployed| {
+        deployed.run(project, goal, &Settings::default(), |_| ()).await.unwrap()
+    });
+    target.world()
+}
+
+/// The plan as JSON, and whether it changes anything.
+fn plan(world: &World, project: &Project, goal: &Goal) -> (String, bool) {
+    with_deployment(&Simulated::new(world.clone(), 0, false), project, async |deployed| {
+        let prepared = deployed.prepare(project, goal, &Settings::default()).await.unwrap();
+        (serde_json::to_string(&(&prepared.plan, prepared.changes())).unwrap(), prepared.summary.alters)
+    })
+}
+
+fn data(world: &World) -> BTreeMap<&String, u64> {
+    world.things.iter().filter(|(_, thing)| thing.holds_data).map(|(name, thing)| (name, thing.serial)).collect()
+}
+
+fn goal(down: bool, delete_data: DeleteData) -> Goal {
+    Goal { down, delete_data, ..Goal::default() }
+}
+
+proptest! {
+    #![proptest_config(seeded(100, 1))]
+
+    #[test]
+    fn ops_follow_their_predecessors_and_the_next_plan_is_empty(versions in prop::collection::vec(shapes(16), 3), seed: u64) {
+        let (mut world, up) = (World::default(), Goal::default());
+        for project in versions.iter().map(load) {
+            let after = run(&Simulated::new(world.clone(), seed, false), &project, &up);
+            prop_assert!(!plan(&after, &project, &up).1);
+            prop_assert!(data(&world).iter().all(|(name, serial)| data(&after).get(name) == Some(serial)), "data was lost");
+            let again = Simulated::new(after.clone(), seed, true);
+            run(&again, &project, &up);
+            prop_assert!(again.cuts().is_empty(), "an unchanged run wrote");
+            world = after;
+        }
+    }
+
+    #[test]
+    fn plans_repeat_byte_for_byte(first in shapes(16), second in shapes(16), seed: u64) {
+        let up = Goal::default();
+        prop_assert_eq!(plan(&World::default(), &load(&first), &up), plan(&World::default(), &load(&first), &up));
+        let world = run(&Simulated::new(World::default(), seed, false), &load(&first), &up);
+        prop_assert_eq!(plan(&world, &load(&second), &up), plan(&world, &load(&second), &up));
+    }
+}
+
+/// Deploys one stack, goes on to another by one of four ways, and resumes from before every write of both runs.
+fn converges_from_every_cut(first: &Shape, second: &Shape, way: u8, seed: u64) -> Result<(), TestCaseError> {
+    let then = goal(way % 2 == 1, if way < 2 { DeleteData::Nothing } else { DeleteData::All });
+    let mut world = World::default();
+    for (project, goal) in [(load(first), Goal::default()), (load(second), then)] {
+        let target = Simulated::new(world, seed, true);
+        world = run(&target, &project, &goal);
+        for cut in target.cuts() {
+            let resumed = run(&Simulated::new(cut.clone(), seed, false), &project, &goal);
+            prop_assert_eq!(resumed.things.keys().collect::<Vec<_>>(), world.things.keys().collect::<Vec<_>>());
+            prop_assert_eq!((resumed.is_locked, resumed.pieces.is_empty()), (false, world.pieces.is_empty()));
+            let is_same = |(name, serial): (&String, u64)| data(&cut).get(name).is_none_or(|before| *before == serial);
+            prop_assert!(data(&resumed).into_iter().all(is_same), "data was made anew");
+            prop_assert!(!plan(&resumed, &project, &goal).1);
+        }
+    }
+    Ok(())
+}
+
+/// For each of the two tests below. `cargo xtask ci` asks for 1,000 stacks in all.
+fn pairs() -> u32 {
+    std::env::var("SHIPWAY_TEST_STACKS").map_or(40, |stacks| stacks.parse().unwrap()) / 4
+}
+
+// Two tests, so that two cores share the work.
+proptest! {
+    #![proptest_config(seeded(pairs(), 2))]
+
+    #[test]
+    fn killed_update_converges(first in shapes(6), second in shapes(6), deletes: bool, seed: u64) {
+        converges_from_every_cut(&first, &second, 2 * u8::from(deletes), seed)?;
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(pairs(), 3))]
+
+    #[test]
+    fn killed_removal_converges(first in shapes(6), second in shapes(6), deletes: bool, seed: u64) {
+        converges_from_every_cut(&first, &second, 1 + 2 * u8::from(deletes), seed)?;
+    }
+}

@@ -1,0 +1,40 @@
+//! Every check and every test, the quick ones first.
+
+use anyhow::Result;
+
+use crate::shell::{build_with, command, files, run as step};
+use crate::{dependencies, docs, testbed};
+
+/// With the whole workspace selected, each dependency is compiled once for the binary and all tests.
+const BUILD: &str = "cargo build --locked --workspace --all-targets";
+
+pub fn run() -> Result<()> {
+    step(&mut command("cargo fmt --all --check"))?;
+    testbed::start("linters")?;
+    step(command("shellcheck --external-sources").args(shell_scripts()?))?;
+    dependencies::check()?;
+    step(&mut command("cargo clippy --locked --workspace --all-targets -- -D warnings"))?;
+    docs::check(&build_with(BUILD)?)?;
+    step(
+        command("cargo test --locked --workspace --exclude shipway-tests")
+            .env("SHIPWAY_TEST_STACKS", "1000")
+            .env("INSTA_UPDATE", "no"),
+    )?;
+    end_to_end(&[])
+}
+
+fn shell_scripts() -> Result<Vec<String>> {
+    let is_script = |file: &String| {
+        let text = std::fs::read_to_string(file).unwrap_or_default();
+        file.ends_with(".sh") || text.lines().next().is_some_and(|line| line.starts_with("#!") && line.ends_with("sh"))
+    };
+    Ok(files(&["."])?.into_iter().filter(is_script).collect())
+}
+
+pub fn end_to_end(filters: &[&str]) -> Result<()> {
+    testbed::up()?;
+    let binary = build_with(BUILD)?;
+    // The scenarios mostly wait, so more of them run at once than there are cores.
+    let mut tests = command("cargo test --locked --workspace --test end_to_end -- --test-threads 4");
+    step(tests.args(filters).env("SHIPWAY_TEST_BINARY", binary).env("SHIPWAY_TESTBED", testbed::folder()))
+}

@@ -1,0 +1,79 @@
+//! Writes the generated docs, and checks that all docs still hold.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+
+use crate::shell::{files, printed};
+
+fn shipway(binary: &Path) -> Command {
+    let mut command = Command::new(binary);
+    command.env_clear().env("COLUMNS", "110");
+    command
+}
+
+/// The help of the command at `path`, and of each below it. The global options stand only at the top.
+fn help(binary: &Path, path: &[&str]) -> Result<String> {
+    let text = printed(shipway(binary).args(path).arg("-h"))?;
+    let own = if path.is_empty() { &text } else { text.split("\nGlobal options:").next().unwrap_or_default() };
+    let mut page = format!("\n## {}\n\n```\n{}\n```\n", [&["shipway"], path].concat().join(" "), own.trim_end());
+    let listed = own.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
+    for name in
+        listed.filter_map(|line| line.strip_prefix("  ")?.split(' ').next()).filter(|name| !["", "help"].contains(name))
+    {
+        page += &help(binary, &[path, &[name]].concat())?;
+    }
+    Ok(page)
+}
+
+fn generated(binary: &Path) -> Result<[(&'static str, String); 2]> {
+    let reference = format!(
+        "# Command line\n\n`cargo xtask docs` writes this page from the program's own help.\n{}",
+        help(binary, &[])?
+    );
+    Ok([("docs/cli.md", reference), ("docs/shipway.schema.json", printed(shipway(binary).arg("schema"))?)])
+}
+
+pub fn write(binary: &Path) -> Result<()> {
+    generated(binary)?.into_iter().try_for_each(|(path, text)| Ok(fs::write(path, text)?))
+}
+
+pub fn check(binary: &Path) -> Result<()> {
+    for (path, text) in generated(binary)? {
+        ensure!(fs::read_to_string(path).is_ok_and(|stored| stored == text), "{path} is stale; run `cargo xtask docs`");
+    }
+    for page in files(&["*.md"])? {
+        let text = fs::read_to_string(&page)?;
+        for link in
+            text.split("](").skip(1).filter_map(|rest| rest.split([')', '#']).next()).filter(|link| !link.contains(':'))
+        {
+            ensure!(
+                link.is_empty() || Path::new(&page).with_file_name("").join(link).exists(),
+                "{page} links to {link}, which is not there"
+            );
+        }
+        for block in text.split("```yaml\n").skip(1).filter_map(|rest| rest.split("```").next()) {
+            check_stack(binary, &page, block)?;
+        }
+    }
+    Ok(())
+}
+
+/// Every YAML block is a stack file, at most without its name. The files and secrets that it names are not there.
+fn check_stack(binary: &Path, page: &str, block: &str) -> Result<()> {
+    if block.starts_with("apiVersion:") {
+        return Ok(());
+    }
+    let folder = tempfile::tempdir()?;
+    fs::write(folder.path().join("shipway.yaml"), block)?;
+    let said =
+        String::from_utf8(shipway(binary).args(["check", "--name", "docs"]).current_dir(&folder).output()?.stderr)?;
+    let is_absence = |line: &str| line.contains("No such file") || line.contains("is missing");
+    ensure!(
+        said.lines().all(|line| !line.starts_with("error") || is_absence(line)),
+        "a stack file in {page} is wrong:\n{said}"
+    );
+    Ok(())
+}
