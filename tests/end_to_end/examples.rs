@@ -24,3 +24,8 @@ fn shop_stores_a_row_and_reads_it_back(site: &dyn Site) {
 fn shop_on_docker() {
     shop_stores_a_row_and_reads_it_back(&crate::docker::Docker);
 }
+
+#[test]
+fn shop_on_kube() {
+    shop_stores_a_row_and_reads_it_back(&crate::kube::Kube);
+}

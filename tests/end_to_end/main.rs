@@ -5,4 +5,5 @@
 mod docker;
 mod examples;
 mod install;
+mod kube;
 mod testbed;

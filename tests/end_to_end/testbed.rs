@@ -12,7 +12,7 @@ pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
 }
 
-fn setting(name: &str) -> PathBuf {
+pub fn setting(name: &str) -> PathBuf {
     std::env::var_os(name).unwrap_or_else(|| panic!("{name} is not set; run these tests with `cargo xtask e2e`")).into()
 }
 

@@ -36,5 +36,5 @@ pub fn end_to_end(filters: &[&str]) -> Result<()> {
     let binary = build_with(BUILD)?;
     // The scenarios mostly wait, so more of them run at once than there are cores.
     let mut tests = command("cargo test --locked --workspace --test end_to_end -- --test-threads 4");
-    step(tests.args(filters).env("SHIPWAY_TEST_BINARY", binary).env("SHIPWAY_TESTBED", testbed::folder()))
+    step(tests.args(filters).env("SHIPWAY_TEST_BINARY", binary).env("SHIPWAY_TEST_KUBECONFIG", testbed::kubeconfig()))
 }

@@ -16,6 +16,9 @@ const RULES: &[(&str, &[&[&str]])] = &[
     ("shipway-stackfile", &[BACKENDS, TERMINAL, &["shipway-exec"]]),
     ("shipway-exec", &[BACKENDS, TERMINAL, &["shipway-stackfile"]]),
     ("shipway-ops", &[BACKENDS, TERMINAL, &["shipway-stackfile"]]),
+    ("shipway-manifests", &[BACKENDS, TERMINAL, &["shipway-exec"]]),
+    ("shipway-readiness", &[IO, BACKENDS]),
+    ("shipway-exec-kube", &[TERMINAL, &["bollard", "shipway-stackfile", "shipway-planner"]]),
     ("shipway-engine", &[BACKENDS, TERMINAL]),
     ("shipway-exec-docker", &[TERMINAL, &["kube", "shipway-stackfile", "shipway-planner"]]),
 ];

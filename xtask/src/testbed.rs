@@ -12,14 +12,22 @@ pub fn folder() -> PathBuf {
     std::env::var_os("SHIPWAY_TESTBED").unwrap_or("/var/tmp/shipway-testbed".into()).into()
 }
 
+/// That of the cluster that a contributor names, or else of the testbed's. Never the user's own.
+pub fn kubeconfig() -> PathBuf {
+    std::env::var_os("SHIPWAY_TEST_KUBECONFIG").map_or_else(|| folder().join("cluster/kubeconfig"), PathBuf::from)
+}
+
 pub fn start(part: &str) -> Result<()> {
     run(&mut command(&format!("testbed/{part} up")))
 }
 
 pub fn up() -> Result<()> {
-    ["engine", "registry"].into_iter().try_for_each(start)
+    ["engine", "registry"].into_iter().try_for_each(start)?;
+    if std::env::var_os("SHIPWAY_TEST_KUBECONFIG").is_none() { start("cluster") } else { Ok(()) }
 }
 
 pub fn down() -> Result<()> {
-    ["registry", "engine"].into_iter().try_for_each(|part| run(&mut command(&format!("testbed/{part} down"))))
+    ["cluster", "registry", "engine"]
+        .into_iter()
+        .try_for_each(|part| run(&mut command(&format!("testbed/{part} down"))))
 }

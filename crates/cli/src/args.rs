@@ -1,5 +1,7 @@
 //! The command line. Its comments are the help text, and `docs/cli.md` is made from them.
 
+use shipway_schema::manifest::Layer;
+use shipway_schema::stack::Place;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -28,7 +30,7 @@ pub struct Cli {
 #[derive(Args)]
 #[command(next_help_heading = "Global options")]
 pub(crate) struct PlaceArgs {
-    /// The stack file or its folder [default: the nearest shipway.yaml, here or above]
+    /// The stack file, its folder, or Kubernetes manifests [default: the nearest shipway.yaml, here or above]
     #[arg(short, long, global = true, env = "SHIPWAY_FILE", value_name = "PATH")]
     file: Option<PathBuf>,
 
@@ -52,6 +54,9 @@ pub(crate) struct PlaceArgs {
     #[arg(long, global = true, env = "SHIPWAY_NAMESPACE")]
     namespace: Option<String>,
 
+    /// The kubeconfig context for the infra layer, in place of the environment's
+    #[arg(long, global = true, env = "SHIPWAY_INFRA_CONTEXT", value_name = "CONTEXT")]
+    infra_context: Option<String>,
     /// Where built images go for a cluster, in place of the environment's
     #[arg(long, global = true, env = "SHIPWAY_REGISTRY")]
     registry: Option<String>,
@@ -67,7 +72,15 @@ pub(crate) struct PlaceArgs {
 
 impl PlaceArgs {
     pub fn request(self) -> Request {
+        let place = Place {
+            context: self.context,
+            namespace: self.namespace,
+            infra_context: self.infra_context,
+            registry: self.registry,
+            ..Place::default()
+        };
         let selection = Selection {
+            place,
             environment: self.environment,
             target: self.target,
             name: self.name,
@@ -75,14 +88,7 @@ impl PlaceArgs {
             locate_only: false,
         };
         let mirrors = self.mirror.into_iter().filter(|(from, _)| !from.is_empty()).collect();
-        Request {
-            file: self.file,
-            selection,
-            context: self.context,
-            namespace: self.namespace,
-            registry: self.registry,
-            mirrors,
-        }
+        Request { file: self.file, selection, mirrors }
     }
 }
 
@@ -178,6 +184,20 @@ pub(crate) enum Command {
         command: Vec<String>,
     },
 
+    /// Reach services on a cluster from this machine, at their `publish` ports
+    Forward {
+        /// The services [default: all that publish a port]. A port with no `publish` gets a free one
+        #[arg(value_name = "NAME")]
+        names: Vec<String>,
+    },
+    /// Print the stack as plain Kubernetes YAML, and say what that lacks
+    Render {
+        #[command(flatten)]
+        select: SelectArgs,
+        /// Print the Secrets too
+        #[arg(long)]
+        reveal: bool,
+    },
     /// Print the stack's outputs
     Output {
         /// One output, or resources.NAME.OUTPUT, or a generated secret as secrets.NAME
@@ -204,17 +224,43 @@ pub(crate) enum Command {
 }
 
 #[derive(Args)]
-pub(crate) struct DeployArgs {
+pub(crate) struct SelectArgs {
     /// Only these entries and what they need. A manual job runs when it is named
     #[arg(value_name = "NAME")]
     pub names: Vec<String>,
+    /// Only these layers: runtime, infra
+    #[arg(long, env = "SHIPWAY_LAYERS", value_delimiter = ',', value_name = "LAYER")]
+    pub layers: Vec<Layer>,
+}
 
-    /// Pull images again, and run providers' steps again
+impl SelectArgs {
+    pub fn goal(self) -> Goal {
+        Goal { names: self.names, layers: self.layers, ..Goal::default() }
+    }
+}
+
+#[derive(Args)]
+pub(crate) struct DeployArgs {
+    #[command(flatten)]
+    select: SelectArgs,
+    /// Take over objects that exist already under the stack's names
+    #[arg(long)]
+    adopt: bool,
+    /// Look again at what tags mean, and run providers' steps again
     #[arg(long)]
     pub refresh: bool,
 
     #[command(flatten)]
     pub data: DataArgs,
+}
+
+impl DeployArgs {
+    pub fn split(self) -> (Goal, Settings) {
+        (
+            Goal { delete_data: self.data.delete_data(), ..self.select.goal() },
+            Settings { refresh: self.refresh, adopt: self.adopt, ..Settings::default() },
+        )
+    }
 }
 
 #[derive(Args)]

@@ -8,6 +8,7 @@ mod plan_view;
 mod progress;
 mod terminal;
 
+use shipway_exec_docker::DockerTarget;
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -21,14 +22,13 @@ pub use crate::args::Cli;
 
 /// The targets that `shipway` comes with.
 pub fn built_in_targets() -> Targets {
-    Targets::default().with(shipway_exec_docker::DockerTarget)
+    Targets::default().with(DockerTarget).with(shipway_exec_kube::KubeTarget::new(DockerTarget))
 }
 
 /// Runs the command line that this process was given.
 pub fn main(targets: Targets) -> ExitCode {
     let cli = Cli::parse();
-    #[allow(deprecated, reason = "the post-quantum provider needs a C toolchain with CMake to build")]
-    drop(rustls::crypto::ring::default_provider().install_default());
+    shipway_registry::set_up_tls();
     let is_tracing = start_tracing(cli.verbose);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().cannot("start");
     let result = runtime.map_err(Into::into).and_then(|runtime| {

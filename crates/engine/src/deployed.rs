@@ -1,5 +1,6 @@
 //! A deployment in its target, and the runs that change it.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use shipway_exec::{Backend, Error, Journal, Lock, Position, Previewed, Report, Session, Settings, Sites, read_state};
@@ -8,6 +9,8 @@ use shipway_planner::Goal;
 use shipway_schema::{Change, Plan, Secret, State, Update};
 
 use crate::{Failure, Place, Project, Summary, Targets};
+
+const REPLACED_SECRETS: usize = 100;
 
 pub struct Deployed {
     pub backend: Arc<dyn Backend>,
@@ -136,14 +139,19 @@ impl Deployed {
         let Prepared { plan, previewed, summary } = prepared;
         let settings = Settings { cancel: settings.cancel.child_token(), ..with_named(settings, &plan, goal) };
         let journal = Journal::new(&*self.backend, self.state.clone(), self.position);
-        let record_secrets = |secrets: Vec<Secret>| {
-            if journal.with_state(|state| state.secrets != secrets) {
-                journal.record(Update::Secrets(secrets));
-            }
-        };
+
         let todays: Vec<Secret> = project.secrets.values().flatten().cloned().collect();
-        let new = todays.iter().filter(|secret| !self.state.secrets.contains(secret));
-        record_secrets(self.state.secrets.iter().chain(new).cloned().collect());
+        // A log outlives the secret in it, so the last ones that were replaced are still masked.
+        let known: HashSet<_> = todays.iter().map(Secret::expose).collect();
+        let replaced = self.state.secrets.iter().filter(|secret| !known.contains(secret.expose())).take(if goal.down {
+            usize::MAX
+        } else {
+            REPLACED_SECRETS
+        });
+        let secrets: Vec<_> = todays.iter().chain(replaced).cloned().collect();
+        if secrets != self.state.secrets {
+            journal.record(Update::Secrets(secrets));
+        }
 
         let mut executing = std::pin::pin!(self.session(&plan, project, &settings).execute(previewed, &journal));
         let mut report = tokio::select! {
@@ -157,9 +165,6 @@ impl Deployed {
         };
         if report.succeeded() && summary.alters {
             journal.record(Update::Revision(self.state.revision + 1));
-        }
-        if report.succeeded() && !goal.down && goal.names.is_empty() {
-            record_secrets(todays);
         }
 
         let state = journal.with_state(State::clone);
@@ -185,6 +190,7 @@ impl Deployed {
 
 fn with_named(settings: &Settings, plan: &Plan, goal: &Goal) -> Settings {
     Settings {
+        delete_data: goal.delete_data.clone(),
         named: plan.ops.iter().map(|op| &op.id).filter(|op| goal.names(op)).cloned().collect(),
         ..settings.clone()
     }

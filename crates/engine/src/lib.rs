@@ -5,6 +5,7 @@
 
 mod deployed;
 mod project;
+mod source;
 mod status;
 mod summary;
 
@@ -15,7 +16,8 @@ use std::sync::Arc;
 pub use deployed::{Deployed, Prepared};
 pub use project::{Place, Project, Reading};
 use shipway_exec::{Error, ErrorKind, Report, Target};
-pub use shipway_planner::{DeleteData, Goal};
+pub use shipway_planner::Goal;
+pub use shipway_schema::DeleteData;
 use shipway_schema::{Problem, Sources};
 pub use shipway_stackfile::{FILE_NAMES, Selection};
 pub use status::{EntryStatus, Status};
@@ -27,9 +29,7 @@ pub struct Request {
     /// A stack file or its folder. By default, the nearest one at or above the current folder.
     pub file: Option<PathBuf>,
     pub selection: Selection,
-    pub context: Option<String>,
-    pub namespace: Option<String>,
-    pub registry: Option<String>,
+
     pub mirrors: BTreeMap<String, String>,
 }
 

@@ -1,17 +1,15 @@
 //! Reads a stack and all that it names, and reports every mistake in one pass.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use shipway_exec::{Connection, ResultExt};
-use shipway_planner::{BlockSchemas, Folder, Inputs, Lowered, lower};
+use shipway_exec::{Connection, Rendered, ResultExt};
+use shipway_planner::{BlockSchemas, Folder, Goal, Inputs, Lowered, lower};
 use shipway_schema::stack::{Catalog, Stack};
-use shipway_schema::{Blobs, Deployment, Name, Op, Problem, Secret, Span};
-use shipway_stackfile::{
-    Commands, FILE_NAMES, FileReader, Loaded, Selection, digest_build, read_secrets, read_vcs, secret_files,
-};
+use shipway_schema::{Blobs, Deployment, Op, Problem, Secret, Sources, Span, State};
+use shipway_stackfile::{Commands, FileReader, Loaded, Selection, digest_build, read_secrets, read_vcs, secret_files};
 
-use crate::{Failure, Request, Targets};
+use crate::{Failure, Request, Targets, source};
 
 /// How much of what a stack names to read.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -20,6 +18,8 @@ pub enum Reading {
     Everything,
     /// The same, but run no program for a secret.
     NoCommands,
+    /// The same, but no secret at all.
+    NoSecrets,
 }
 
 /// Where a deployment is.
@@ -34,7 +34,7 @@ pub struct Project {
     pub place: Place,
     /// None for a deployment that is known only by its name.
     pub stack: Option<Stack>,
-    pub(crate) secrets: BTreeMap<Name, Option<Secret>>,
+    pub(crate) secrets: BTreeMap<String, Option<Secret>>,
     pub(crate) blobs: Blobs,
     built_in: Catalog,
     folder: Folder,
@@ -43,20 +43,23 @@ pub struct Project {
 
 impl Project {
     pub fn load(request: &Request, targets: &Targets, reading: Reading) -> Result<Self, Failure> {
-        let path = find_file(request.file.as_deref());
-        let Loaded { stack, others, built_in, sources, mut problems } =
-            shipway_stackfile::load(&path, &request.selection, &targets.names());
+        let (path, Loaded { stack, others, built_in, mut sources, mut problems }) =
+            source::load(request, &request.selection, targets);
         let Some(stack) = stack else { return Err(Failure::Input(in_order(problems), sources)) };
         let mut project = Self::new(request, targets, &path, Some(stack), built_in)?;
         project.folder.withheld = secret_files(project.stack.iter().chain(&others));
+        project.read_manifests(&mut sources, &mut problems);
         problems.extend(project.read_folder());
         // What another environment takes from the folder or the machine need not be here.
-        problems.extend(others.iter().flat_map(|other| project.lower_stack(other, "").problems));
+        let folder = Folder { manifests: BTreeMap::new(), ..project.folder.clone() };
+        problems.extend(
+            others.iter().flat_map(|stack| lower(Inputs { folder: &folder, ..project.inputs(stack, "") }).problems),
+        );
 
         let commands =
             if reading == Reading::Everything && problems.is_empty() { Commands::Run } else { Commands::Skip };
-        if let Some(stack) = &project.stack {
-            project.secrets = read_secrets(stack, &project.place.connection.folder, commands, &mut problems);
+        if let Some(stack) = project.stack.as_ref().filter(|_| reading != Reading::NoSecrets) {
+            project.secrets.extend(read_secrets(stack, &project.place.connection.folder, commands, &mut problems));
         }
         if problems.is_empty() { Ok(project) } else { Err(Failure::Input(in_order(problems), sources)) }
     }
@@ -64,9 +67,8 @@ impl Project {
     /// Finds the deployment, for a command that deploys nothing. It reads no secret and no other file, and with a
     /// name it needs no stack file.
     pub fn locate(request: &Request, targets: &Targets) -> Result<Self, Failure> {
-        let path = find_file(request.file.as_deref());
         let selection = Selection { locate_only: true, ..request.selection.clone() };
-        let loaded = shipway_stackfile::load(&path, &selection, &targets.names());
+        let (path, loaded) = source::load(request, &selection, targets);
         match (loaded.problems.is_empty(), &selection.name) {
             (true, _) => Self::new(request, targets, &path, loaded.stack, loaded.built_in),
             (false, Some(_)) if request.file.is_none() => Self::new(request, targets, &path, None, loaded.built_in),
@@ -99,10 +101,7 @@ impl Project {
         let connection = Connection {
             deployment,
             folder: folder.canonicalize().unwrap_or_else(|_| folder.to_owned()),
-            context: request.context.clone().or_else(|| environment?.context.clone()),
-            namespace: request.namespace.clone().or_else(|| environment?.namespace.clone()),
-            registry: request.registry.clone().or_else(|| environment?.registry.clone()),
-            pull_secret: environment.and_then(|environment| environment.pull_secret.clone()),
+            place: environment.map_or(&selection.place, |environment| &environment.place).clone(),
             mirrors: request.mirrors.clone(),
         };
         let target =
@@ -122,6 +121,27 @@ impl Project {
             folder: Folder::default(),
             blocks: blocks.collect(),
         })
+    }
+
+    fn read_manifests(&mut self, sources: &mut Sources, problems: &mut Vec<Problem>) {
+        let mut reader = shipway_manifests::Reader {
+            folder: &self.place.connection.folder,
+            sources,
+            problems,
+            secrets: &mut self.secrets,
+        };
+        for (stack, (name, entry)) in
+            self.stack.iter().flat_map(|stack| stack.entries.manifests.iter().map(move |entry| (stack, entry)))
+        {
+            self.folder.manifests.insert(name.clone(), reader.read(name, entry, &stack.namespace(entry.layer)));
+        }
+    }
+
+    /// The stack as documents for other tools. Without `reveal`, they hold no secret.
+    pub fn render(&self, targets: &Targets, goal: &Goal, reveal: bool) -> Result<Rendered, Failure> {
+        let state = State::new(self.place.connection.deployment.clone(), String::new(), "".into());
+        let plan = shipway_planner::plan(self.ops(""), self.blobs.clone(), &state, goal)?;
+        Ok(targets.get(&self.place.target)?.render(&self.place.connection, &plan, reveal.then_some(&self.secrets))?)
     }
 
     /// Reads the files and digests the builds that the stack names. Gives the stack's problems.
@@ -154,7 +174,11 @@ impl Project {
     }
 
     fn lower_stack(&self, stack: &Stack, site: &str) -> Lowered {
-        lower(Inputs { stack, built_in: &self.built_in, site, folder: &self.folder, blocks: &self.blocks })
+        lower(self.inputs(stack, site))
+    }
+
+    fn inputs<'a>(&'a self, stack: &'a Stack, site: &'a str) -> Inputs<'a> {
+        Inputs { stack, built_in: &self.built_in, site, folder: &self.folder, blocks: &self.blocks }
     }
 
     /// The stack's ops. For a project that was only located, they tell what is declared and no more.
@@ -162,7 +186,7 @@ impl Project {
         self.stack.as_ref().map(|stack| self.lower_stack(stack, site).ops).unwrap_or_default()
     }
 
-    /// Names the blocks that are for other targets.
+    /// Names the blocks that are for other targets, and the manifests that are empty.
     pub(crate) fn notes(&self) -> Vec<(String, String)> {
         let Some(entries) = self.stack.as_ref().map(|stack| &stack.entries) else { return Vec::new() };
         let services =
@@ -173,18 +197,13 @@ impl Project {
             let others = blocks.keys().filter(|target| **target != self.place.target);
             others.map(move |target| (entry.clone(), format!("the `{target}` block applies to that target")))
         });
-        notes.collect()
+        let empty = self.folder.manifests.iter().filter(|(_, objects)| objects.is_empty());
+        notes
+            .chain(
+                empty.map(|(name, _)| (format!("manifests {name}"), "skipped, since there is no object in it".into())),
+            )
+            .collect()
     }
-}
-
-fn find_file(given: Option<&Path>) -> PathBuf {
-    let within = |folder: &Path| FILE_NAMES.iter().map(|name| folder.join(name)).find(|path| path.exists());
-    let found = match given {
-        Some(folder) if folder.is_dir() => within(folder),
-        Some(file) => Some(file.to_owned()),
-        None => within(Path::new("")).or_else(|| std::env::current_dir().ok()?.ancestors().find_map(within)),
-    };
-    found.unwrap_or_else(|| given.unwrap_or(Path::new("")).join(FILE_NAMES[0]))
 }
 
 /// A mistake that shows in several environments, or for several resources of one provider, is one mistake.

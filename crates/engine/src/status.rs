@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use shipway_exec::{Error, Replica};
-use shipway_schema::spec::{op_type, output};
-use shipway_schema::{Deployment, Output, Presence, Record, Retention};
+use shipway_schema::spec::{PortSpec, op_type, output};
+use shipway_schema::{Deployment, Name, Output, Presence, Record, Retention};
 
 use crate::Deployed;
 
@@ -43,6 +43,7 @@ impl Deployed {
             let is_workload = [op_type::ENSURE_SERVICE, op_type::RUN_JOB].contains(&record.op.op_type.as_str());
             let is_shown = match record.presence {
                 Presence::Dormant => false,
+                _ if record.op.op_type == op_type::APPLY_OBJECT => true,
                 _ if record.op.id.is_entry() => {
                     is_workload || record.retention == Retention::Data || kind == "resource"
                 }
@@ -100,6 +101,20 @@ impl Deployed {
         (own, of_resources)
     }
 
+    /// Each port of each service, with their names.
+    pub fn ports(&self) -> Vec<(&str, Name, PortSpec)> {
+        let services = self
+            .state
+            .records
+            .values()
+            .filter(|record| record.presence == Presence::Live && record.op.op_type == op_type::ENSURE_SERVICE);
+        let ports = services.flat_map(|record| {
+            let ports = BTreeMap::<Name, PortSpec>::deserialize(&record.op.spec["ports"]).unwrap_or_default();
+            ports.into_iter().map(|(name, port)| (record.op.spec["name"].as_str().unwrap_or_default(), name, port))
+        });
+        ports.collect()
+    }
+
     /// The names of the services and jobs.
     pub fn workload_names(&self) -> Vec<&str> {
         let workloads = self.state.records.values().filter(|record| record.presence == Presence::Live);
@@ -115,6 +130,7 @@ fn recorded_state(record: &Record) -> (String, String) {
     let state = match record.presence {
         Presence::Kept => "kept",
         _ if record.attempt.is_some() => "unfinished",
+        _ if record.op.op_type == op_type::APPLY_OBJECT => "applied",
         _ => "ready",
     };
     (state.into(), notes.into_iter().filter(|note| !note.is_empty()).collect::<Vec<_>>().join(", "))

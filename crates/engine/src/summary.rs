@@ -7,7 +7,7 @@ use shipway_planner::Goal;
 use shipway_schema::{Action, Change, Deployment, Impact, OpId, State};
 
 /// Entries that users declare. The others, such as images, are shown only when there is work in them.
-const DECLARED: [&str; 5] = ["services.", "jobs.", "resources.", "volumes.", "secrets."];
+const DECLARED: [&str; 6] = ["manifests.", "services.", "jobs.", "resources.", "volumes.", "secrets."];
 
 #[derive(Debug, Clone, Serialize)]
 pub struct Summary {
@@ -52,7 +52,7 @@ impl Summary {
     ) -> Self {
         let (mut groups, mut places) = (Vec::<Vec<&Change>>::new(), HashMap::new());
         for change in changes {
-            let place = *places.entry(change.op.entry()).or_insert(groups.len());
+            let place = *places.entry(change.op.unit()).or_insert(groups.len());
             groups.resize_with(groups.len().max(place + 1), Vec::new);
             groups[place].push(change);
         }
@@ -68,7 +68,7 @@ impl Summary {
         };
         // In the order in which the entries themselves start, which is after their parts.
         let position: HashMap<_, _> = changes.iter().enumerate().map(|(at, change)| (change.op.as_str(), at)).collect();
-        groups.sort_by_key(|group| position.get(group[0].op.entry()).copied().unwrap_or(usize::MAX));
+        groups.sort_by_key(|group| position.get(group[0].op.unit()).copied().unwrap_or(usize::MAX));
         for group in groups {
             let line = line(&group, goal);
             let is_declared = DECLARED.iter().any(|kind| line.entry.starts_with(kind));
@@ -90,9 +90,9 @@ impl Summary {
 }
 
 fn line(group: &[&Change], goal: &Goal) -> Line {
-    let entry = group[0].op.entry().to_owned();
-    let main = group.iter().find(|change| change.op.is_entry());
-    let parts = || group.iter().filter(|change| !change.op.is_entry());
+    let entry = group[0].op.unit().to_owned();
+    let main = group.iter().find(|change| change.op.is_unit());
+    let parts = || group.iter().filter(|change| !change.op.is_unit());
     let (own, of_parts) = (main.map(|main| main.action), parts().map(|part| part.action).max().unwrap_or(Action::None));
     let action = match own {
         // A resource whose provider never ran has only the parts that it brought along.
@@ -110,6 +110,9 @@ fn line(group: &[&Change], goal: &Goal) -> Line {
     };
 
     let mut details = main.map(|main| main.details.clone()).unwrap_or_default();
+    if entry.starts_with("jobs.") && own == Some(Action::None) {
+        details.push("does not run now".into());
+    }
     if !matches!(action, Action::Create | Action::Remove | Action::Destroy | Action::Keep) {
         for part in parts().filter(|part| part.action != Action::None) {
             let told = match part.action {

@@ -18,7 +18,7 @@ use tokio_util::io::{ReaderStream, SyncIoBridge};
 
 use crate::engine::{DockerResult, Engine};
 use crate::image::outputs;
-use crate::registry::{Reference, login};
+use shipway_registry::{Reference, login};
 
 /// An old image is swept once nothing uses it, so this needs no `delete`.
 pub(crate) struct BuildImage(pub Arc<Engine>);
@@ -51,14 +51,31 @@ impl BuildImage {
         let (mut credentials, mut hint) = (HashMap::new(), String::new());
         for registry in registries {
             let login = login(&registry).await;
-            login.credentials.iter().flat_map(|found| &found.password).for_each(|password| run.keep_secret(password));
-            credentials.extend(login.credentials.map(|found| (registry, found)));
+            let found = crate::image::credentials(&login);
+            found.iter().flat_map(|found| &found.password).for_each(|password| run.keep_secret(password));
+            // BuildKit asks by the host that it connects to.
+            credentials.extend(found.map(|found| {
+                (if registry == "docker.io" { "registry-1.docker.io".to_owned() } else { registry }, found)
+            }));
             hint = login.hint;
         }
         Ok((dockerfile, credentials, hint))
     }
 
-    async fn build(&self, spec: &BuildSpec, tag: &str, run: &Run<'_>) -> Result<()> {
+    /// Builds for this engine, or else for `platform`, as an image that is not the deployment's to sweep.
+    pub async fn build(&self, spec: &BuildSpec, tag: &str, platform: Option<&str>, run: &Run<'_>) -> Result<()> {
+        run.interruptible(self.send(spec, tag, platform, run)).await?;
+        self.0.images.remove(tag);
+        // The tag would stand for files that the image does not have.
+        if read_context(&self.0, spec, |context| context.digest()).await? != spec.content {
+            self.0.docker.remove_image(tag, None::<RemoveImageOptions>, None).await.cannot("remove an image")?;
+            return Err(Error::failed(format!("files in {} changed while it was built", spec.source.context))
+                .hint("run it again; list files that keep changing, such as logs, in .dockerignore"));
+        }
+        Ok(())
+    }
+
+    async fn send(&self, spec: &BuildSpec, tag: &str, platform: Option<&str>, run: &Run<'_>) -> Result<()> {
         let (engine, what) = (&self.0, format!("build {}", spec.source.context));
         let context = Arc::new(read_context(engine, spec, Ok).await?);
         let (dockerfile, credentials, pull_hint) = self.sources(spec, context.dockerfile(), run).await?;
@@ -71,7 +88,8 @@ impl BuildImage {
             t: Some(tag.to_owned()),
             buildargs: Some(spec.args.clone().into_iter().collect()),
             target: spec.target.clone().unwrap_or_default(),
-            labels: Some(engine.names.owner_labels()),
+            labels: platform.is_none().then(|| engine.names.owner_labels()),
+            platform: platform.unwrap_or_default().to_owned(),
             version: BuilderVersion::BuilderBuildKit,
             session: Some(shipway_ops::random_hex(12)?),
             ..Default::default()
@@ -140,14 +158,7 @@ impl Executor for BuildImage {
 
     async fn execute(&self, spec: &BuildSpec, run: &Run<'_>) -> Result<Outputs> {
         let (tag, identity) = self.tag(spec);
-        run.interruptible(self.build(spec, &tag, run)).await?;
-        self.0.images.remove(&tag);
-        // The tag would stand for files that the image does not have.
-        if read_context(&self.0, spec, |context| context.digest()).await? != spec.content {
-            self.0.docker.remove_image(&tag, None::<RemoveImageOptions>, None).await.cannot("remove an image")?;
-            return Err(Error::failed(format!("files in {} changed while it was built", spec.source.context))
-                .hint("run it again; list files that keep changing, such as logs, in .dockerignore"));
-        }
+        self.build(spec, &tag, None, run).await?;
         Ok(outputs(&tag, &identity))
     }
 }

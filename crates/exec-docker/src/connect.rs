@@ -1,23 +1,17 @@
 //! Finds the engine as the `docker` command does.
 
-use std::path::PathBuf;
 use std::time::Duration;
 
 use bollard::models::SystemInfo;
 use bollard::{API_DEFAULT_VERSION, Docker, context};
 use shipway_exec::{Error, Result, ResultExt};
+use shipway_registry::config_folder;
 use shipway_schema::Digest;
 
 const DEFAULT_HOST: &str = "unix:///var/run/docker.sock";
 const PATIENCE: Duration = Duration::from_secs(10);
 /// Engine 20.10.
 const OLDEST_API: usize = 41;
-
-/// Where Docker's settings are.
-pub(crate) fn config_folder() -> PathBuf {
-    std::env::var_os("DOCKER_CONFIG")
-        .map_or_else(|| std::env::home_dir().unwrap_or_default().join(".docker"), PathBuf::from)
-}
 
 /// The engine of the `named` context, or else of `DOCKER_HOST` or the current context. Gives its address too.
 pub(crate) async fn connect(named: Option<&str>) -> Result<(Docker, SystemInfo, String)> {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use bollard::Docker;
@@ -12,12 +12,12 @@ use bollard::query_parameters::{CreateContainerOptions, LogsOptions, RemoveConta
 use dashmap::DashMap;
 use futures::{Stream, StreamExt, TryStreamExt};
 use shipway_exec::{Connection, Error, Result};
+use shipway_ops::lease::Heartbeat;
 use shipway_ops::lines::{TAIL, lines};
 use tokio::sync::OnceCell;
 
 use crate::files::Uploads;
 use crate::image::LocalImage;
-use crate::lock::Lease;
 use crate::names::Names;
 use crate::observe::Observed;
 
@@ -31,7 +31,7 @@ pub(crate) struct Engine {
     pub folder: PathBuf,
     pub mirrors: BTreeMap<String, String>,
     observed: Mutex<Observed>,
-    pub lease: Mutex<Option<Arc<Lease>>>,
+    pub heartbeat: Heartbeat,
     pub uploads: Uploads,
     pub images: DashMap<String, Option<LocalImage>>,
     pub pause_image: OnceCell<String>,
@@ -81,7 +81,7 @@ impl<T> DockerResult<T> for Result<T, DockerError> {
 
 impl Engine {
     pub async fn connect(connection: Connection) -> Result<Self> {
-        let (docker, info, host) = crate::connect::connect(connection.context.as_deref()).await?;
+        let (docker, info, host) = crate::connect::connect(connection.place.context.as_deref()).await?;
         Ok(Self {
             patient: docker.clone().with_timeout(Duration::from_hours(24)),
             docker,
@@ -91,7 +91,7 @@ impl Engine {
             folder: connection.folder,
             mirrors: connection.mirrors,
             observed: Mutex::default(),
-            lease: Mutex::default(),
+            heartbeat: Heartbeat::default(),
             uploads: Uploads::default(),
             images: DashMap::new(),
             pause_image: OnceCell::new(),

@@ -5,14 +5,15 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use backon::{ExponentialBuilder, Retryable};
+use bollard::auth::DockerCredentials;
 use bollard::query_parameters::{CreateImageOptions, InspectImageOptions};
 use futures::StreamExt;
 use shipway_exec::{Error, Executor, Preview, Result, Run};
+use shipway_registry::{DockerCredential, Login, Reference, login};
 use shipway_schema::spec::{ImageSpec, op_type, output};
 use shipway_schema::{Action, Output, Outputs};
 
 use crate::engine::{DockerResult, Engine};
-use crate::registry::{Reference, login};
 
 #[derive(Clone)]
 pub(crate) struct LocalImage {
@@ -82,6 +83,17 @@ impl Executor for EnsureImage {
     }
 }
 
+/// A login in the engine's terms.
+pub(crate) fn credentials(login: &Login) -> Option<DockerCredentials> {
+    let server = DockerCredentials { serveraddress: Some(login.server.clone()), ..Default::default() };
+    Some(match login.credential.as_ref()? {
+        DockerCredential::IdentityToken(token) => DockerCredentials { identitytoken: Some(token.clone()), ..server },
+        DockerCredential::UsernamePassword(user, password) => {
+            DockerCredentials { username: Some(user.clone()), password: Some(password.clone()), ..server }
+        }
+    })
+}
+
 impl Engine {
     pub async fn local_image(&self, name: &str) -> Result<Option<LocalImage>> {
         if let Some(known) = self.images.get(name).map(|known| known.clone()) {
@@ -107,7 +119,7 @@ impl Engine {
         let once = async || {
             let options = CreateImageOptions { from_image: Some(source.to_string()), ..Default::default() };
             let (mut events, mut layers) =
-                (self.patient.create_image(Some(options), None, login.credentials.clone()), HashMap::new());
+                (self.patient.create_image(Some(options), None, credentials(&login)), HashMap::new());
             run.progress("pulling");
             while let Some(event) = events.next().await {
                 let event = event.cannot(format_args!("pull {name}"))?;

@@ -39,7 +39,7 @@ fn replica(pod: &Pod) -> Option<Replica> {
     Some(Replica {
         name: pod.name.clone(),
         state,
-        detail: worst.detail.clone(),
+        detail: format!("{} {}", worst.label(label::CONTAINER), worst.detail).trim().to_owned(),
         image: main.image.clone(),
         published: published.collect(),
     })

@@ -34,13 +34,13 @@ impl RunJob {
         let engine = &self.0;
         for init in pod.with_role(role::INIT).filter(|_| !is_resumed) {
             engine.start_member(init, title).await?;
-            engine.complete(&init.id, &init.title(title), run.timeout(), run).await?;
+            engine.complete(&init.id, &init.title(title), run.timeout(), &|line| run.log(line), run).await?;
         }
         if !is_resumed {
             engine.start_pod(pod, title).await?;
         }
         for main in pod.with_role(role::MAIN) {
-            engine.complete(&main.id, title, run.timeout(), run).await?;
+            engine.complete(&main.id, title, run.timeout(), &|line| run.log(line), run).await?;
         }
         Ok(())
     }
@@ -91,7 +91,8 @@ impl Executor for RunJob {
                 Err(error)
             }
             Err(error) => {
-                engine.stop_pod(&pod).await?;
+                // Asked to stop, it might exit with 0, and the next run would take that for a success.
+                engine.abort_pod(&pod, false).await?;
                 Err(Error {
                     hint: error.hint.clone().or_else(|| Some(format!("shipway logs {}", spec.workload.name))),
                     ..error
@@ -113,6 +114,7 @@ impl Engine {
         container: &str,
         title: &str,
         timeout: Duration,
+        show: &(dyn Fn(&str) + Sync),
         run: &Run<'_>,
     ) -> Result<Vec<String>> {
         run.release_slot();
@@ -122,7 +124,7 @@ impl Engine {
             // A log driver that cannot be read from is no reason to fail.
             let mut lines = std::pin::pin!(self.log(container, true, None));
             while let Some(Ok(line)) = lines.next().await {
-                run.log(&line);
+                show(&line);
                 tail.push(line);
             }
         };

@@ -97,7 +97,7 @@ impl Store for Engine {
     }
 
     async fn write(&self, piece: Stored) -> Result<()> {
-        self.confirm_lock().await?;
+        self.heartbeat.confirm().await?;
         let (slot, mut archive) = (piece.slot.to_string(), Archive::default());
         if piece.number == 0 {
             archive.erase(&slot).folder(&slot, 0o700);

@@ -21,7 +21,7 @@ mod options;
 mod pause;
 mod pod;
 mod probe;
-mod registry;
+mod push;
 mod rollout;
 mod service;
 mod step;

@@ -19,7 +19,7 @@ use tokio_util::io::StreamReader;
 
 use crate::engine::{DockerResult, Engine};
 use crate::names::role;
-use crate::registry::Reference;
+use shipway_registry::Reference;
 
 const PROBER_IMAGE: &str = "busybox:1.37";
 /// How long one probe may take.

@@ -44,7 +44,13 @@ impl<'a> Rollout<'a> {
     pub async fn carry_out(&self, survey: Survey, has_clients: bool) -> Result<()> {
         let (engine, run) = (self.engine, self.run);
         engine.remove_pods(&survey.wrecks).await?;
-        let halted: Vec<_> = survey.outgoing.iter().filter(|_| survey.stops_first).chain(&survey.rivals).collect();
+        let halted: Vec<_> = survey
+            .outgoing
+            .iter()
+            .filter(|_| survey.stops_first)
+            .chain(&survey.rivals)
+            .chain(&survey.resting)
+            .collect();
         let serving = if survey.stops_first { &[][..] } else { &survey.outgoing };
 
         let create = async |&replica: &u32| {
@@ -76,7 +82,9 @@ impl<'a> Rollout<'a> {
             try_join_all(halted.iter().map(|pod| engine.stop_pod(pod)).collect::<Vec<_>>()).await?;
         }
         if let Err(error) = self.bring_up(&created, &survey.current).await {
-            return Err(self.back_out(error, &created, &halted, !serving.is_empty()).await);
+            // What a cut run has started stands in the way of what rests.
+            let unproven = [&created[..], if survey.resting.is_empty() { &[] } else { &survey.current }].concat();
+            return Err(self.back_out(error, &unproven, &halted, !serving.is_empty()).await);
         }
         try_join_all(created.iter().chain(&survey.current).map(|pod| self.promote(pod)).collect::<Vec<_>>()).await?;
 
@@ -88,7 +96,7 @@ impl<'a> Rollout<'a> {
         if !survey.outgoing.is_empty() {
             run.progress("stopping the previous version");
         }
-        engine.remove_pods(&survey.outgoing).await
+        engine.remove_pods(survey.outgoing.iter().chain(&survey.resting).collect::<Vec<_>>()).await
     }
 
     /// Starts the `created` pods, and waits until they and the `running` ones are ready.
@@ -163,8 +171,14 @@ impl<'a> Rollout<'a> {
             .lasting()
             .map(|member| self.engine.exit(&member.id).map(move |exit| Ok(Try::Crashed(member, exit?))).boxed());
         let (exits, mut why_not) = (select_all(exits.collect::<Vec<_>>()), String::new());
+        // A sidecar has no probe, so it too must stay up.
+        let stays_up = tokio::time::sleep(if self.spec.ready.is_none() || !self.spec.workload.sidecars.is_empty() {
+            stays_up
+        } else {
+            Duration::ZERO
+        });
         let ready = async {
-            match &self.spec.ready {
+            let probed = match &self.spec.ready {
                 Some(probe) => {
                     tokio::time::timeout(
                         self.run.timeout(),
@@ -172,8 +186,10 @@ impl<'a> Rollout<'a> {
                     )
                     .await
                 }
-                None => Ok(tokio::time::sleep(stays_up).map(Ok).await),
-            }
+                None => Ok(Ok(())),
+            };
+            stays_up.await;
+            probed
         };
         let ready = tokio::select! {
             biased;
@@ -190,7 +206,10 @@ impl<'a> Rollout<'a> {
         let (seconds, colon) = (self.run.timeout().as_secs_f64(), if why.is_empty() { "" } else { ": " });
         Error::failed(format!("{} {what} within {seconds} s{colon}{why}", member.title(&self.title)))
             .with_log(self.engine.last_run(&member.id).await)
-            .hint("if it is only slow, raise its `timeout`. It must listen on 0.0.0.0, not on localhost")
+            .hint(format!(
+                "if it is only slow, raise its `timeout`{}",
+                if why.contains("no connection") { ". It must listen on 0.0.0.0, not on localhost" } else { "" }
+            ))
     }
 
     /// Makes sure that a pod which this run did not start is ready.
@@ -199,7 +218,7 @@ impl<'a> Rollout<'a> {
         if is_proven && self.spec.ready.is_none() {
             return Ok(());
         }
-        match self.watch(pod, STAYS_UP).await? {
+        match self.watch(pod, if is_proven { Duration::ZERO } else { STAYS_UP }).await? {
             Try::Ready => Ok(()),
             Try::Crashed(member, exit) => {
                 let error = Error::failed(format!("{} {exit}", member.title(&self.title)));

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use futures::future::try_join_all;
 use shipway_exec::{Error, Executor, Preview, Result, Run};
-use shipway_ops::workload::{differences, refuse_exposed_secrets, refuse_secret_words};
-use shipway_schema::spec::{PortSpec, ProbeSpec, ServiceSpec, op_type};
-use shipway_schema::{Action, Impact, Outputs};
+use shipway_ops::workload::differences;
+use shipway_schema::spec::{PortSpec, ServiceSpec, op_type};
+use shipway_schema::{Action, Impact, Output, Outputs};
 
 use crate::engine::Engine;
 use crate::names::role;
@@ -19,6 +19,9 @@ use crate::rollout::Rollout;
 
 pub(crate) struct EnsureService(pub Arc<Engine>);
 
+/// The output that tells which pods were ready last.
+const VERSION: &str = ".version";
+
 /// A service's pods, sorted by what becomes of them.
 pub(crate) struct Survey {
     pub version: String,
@@ -28,9 +31,11 @@ pub(crate) struct Survey {
     pub missing: Vec<u32>,
     /// Up, and to be replaced or scaled away.
     pub outgoing: Vec<Pod>,
+    /// Stopped for an update that was cut off. They come back if it fails.
+    pub resting: Vec<Pod>,
     /// Of no use: stopped, or of this version and broken.
     pub wrecks: Vec<Pod>,
-    /// Other services' pods that hold a port or a volume which this one takes over.
+    /// Other services' pods that hold a port, a volume or a name which this one takes over.
     pub rivals: Vec<Pod>,
     /// The outgoing pods must stop before the new ones start.
     pub stops_first: bool,
@@ -79,10 +84,17 @@ fn fault(pod: &Pod, spec: &ServiceSpec) -> Option<&'static str> {
 }
 
 impl Survey {
+    fn outputs(&self) -> Outputs {
+        [(VERSION.into(), Output::plain(self.version.as_str()))].into()
+    }
+
     pub fn new(engine: &Engine, containers: &[Container], spec: &ServiceSpec, run: &Run<'_>) -> Result<Self> {
         let bindings: Vec<_> = spec.ports.values().map(|port| (port.port, port.protocol, port.publish)).collect();
         let (version, replicas) = (engine.version(&spec.workload, bindings, run)?, spec.replicas.unwrap_or(1));
         let (mut current, mut outgoing, mut wrecks, mut faults) = (Vec::new(), Vec::new(), Vec::new(), BTreeSet::new());
+        let (mut resting, proven) =
+            (Vec::new(), run.recorded_outputs().and_then(|outputs| outputs.get(VERSION)).map(Output::expose));
+        let is_unfinished = run.record().is_some_and(|record| record.attempt.is_some());
         for pod in Pod::of(containers, run) {
             let is_wanted = pod.version == version && pod.replica <= replicas;
             match fault(&pod, spec).filter(|_| is_wanted) {
@@ -92,6 +104,7 @@ impl Survey {
                 }
                 None if is_wanted => current.push(pod),
                 None if pod.is_up() => outgoing.push(pod),
+                None if is_unfinished && proven.as_ref() == Some(&pod.version) => resting.push(pod),
                 None => wrecks.push(pod),
             }
         }
@@ -99,28 +112,28 @@ impl Survey {
             (1..=replicas).filter(|replica| current.iter().all(|pod| pod.replica != *replica)).collect();
 
         // Two servers on one data folder corrupt it. So a renamed service waits for its old self too.
-        let may_have_rivals = !missing.is_empty() && (spec.workload.has_volume() || fixed_ports(spec).next().is_some());
-        let mut rivals = if may_have_rivals { Pod::all(containers) } else { Vec::new() };
+        let mut rivals = if missing.is_empty() { Vec::new() } else { Pod::all(containers) };
         rivals.retain(|pod| {
+            let has_name = || {
+                pod.seen().any(|container| container.label(crate::names::label::NAME) == spec.workload.name.as_str())
+            };
             pod.is_up()
                 && pod.op != run.op().id.as_str()
-                && (holds_port_of(pod, spec) || holds_volume_of(pod, spec) && run.plan_removes(&pod.op))
+                && (holds_port_of(pod, spec)
+                    || run.is_undeclared(&pod.op) && (holds_volume_of(pod, spec) || has_name()))
         });
         let must_stop = spec.workload.has_volume()
             || outgoing.iter().any(|pod| holds_port_of(pod, spec))
             || options::read::<ContainerOptions>(spec.workload.main.options.as_ref())?.stops_first();
         let stops_first = must_stop && !missing.is_empty();
-        Ok(Self { version, current, missing, outgoing, wrecks, rivals, stops_first, faults })
+        Ok(Self { version, current, missing, outgoing, resting, wrecks, rivals, stops_first, faults })
     }
 }
 
 impl EnsureService {
     fn check(&self, spec: &ServiceSpec, run: &Run<'_>) -> Result<()> {
         crate::pod::check(&spec.workload, run)?;
-        spec.workload.containers().try_for_each(|container| refuse_exposed_secrets(container, run))?;
-        if let Some(ProbeSpec::Exec(words)) = &spec.ready {
-            refuse_secret_words(words, run)?;
-        }
+        shipway_ops::workload::check_service(spec, run)?;
         if spec.replicas > Some(1) && fixed_ports(spec).next().is_some() {
             return Err(Error::refused(format!(
                 "{} has several replicas, and only one can publish a port",
@@ -175,8 +188,9 @@ impl Executor for EnsureService {
         let is_settled =
             survey.missing.is_empty() && survey.outgoing.is_empty() && survey.wrecks.is_empty() && !is_unfinished;
 
-        let mut preview = if is_settled {
-            Preview::new(Action::None)
+        let is_probed_anew = run.differences().iter().any(|difference| difference.path[0] == "ready");
+        let mut preview = if is_settled && !is_probed_anew {
+            Preview::unchanged(survey.outputs())
         } else if !run.was_deployed() {
             Preview::new(Action::Create)
         } else {
@@ -208,8 +222,8 @@ impl Executor for EnsureService {
         let has_clients = containers.iter().any(|other| {
             other.is_up() && other.role() == role::MAIN && other.label(crate::names::label::OP) != run.op().id.as_str()
         });
-        Rollout::new(&self.0, spec, run).carry_out(survey, has_clients).await?;
-        Ok(Outputs::new())
+        let outputs = survey.outputs();
+        Rollout::new(&self.0, spec, run).carry_out(survey, has_clients).await.map(|()| outputs)
     }
 
     /// A rollout ends only when its pods are ready. Pods that were there already are asked again.

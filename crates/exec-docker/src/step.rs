@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use bollard::models::EndpointSettings;
 use futures::future::try_join_all;
 use shipway_exec::{Result, Run};
-use shipway_ops::{RESULT_LIMIT, StepCall, StepRunner};
+use shipway_ops::{RESULT_LIMIT, StepCall, StepRunner, Stepped};
 
 use crate::archive::Archive;
 use crate::container::PodFiles;
@@ -16,7 +16,7 @@ const FOLDER: &str = "shipway/step";
 
 #[async_trait]
 impl StepRunner for Engine {
-    async fn run_step(&self, call: StepCall<'_>, run: &Run<'_>) -> Result<(Option<Vec<u8>>, Vec<String>)> {
+    async fn run_step(&self, call: StepCall<'_>, run: &Run<'_>) -> Result<Stepped> {
         let (name, op) = (self.names.pod(call.resource, 0, "step"), run.op().id.as_str());
         // A step is safe to repeat, but not to run twice at once.
         let stale: Vec<_> = self
@@ -46,9 +46,9 @@ impl StepRunner for Engine {
             archive.folder("shipway", 0o755).folder(FOLDER, 0o777).file(request, 0o444, call.request);
             self.upload(&id, "/", &archive).await?;
             self.start(&id).await.cannot(format_args!("start {}", call.title))?;
-            let log = self.complete(&id, call.title, call.timeout, run).await?;
+            let ending = self.complete(&id, call.title, call.timeout, call.log, run).await;
             let written = self.download(&id, &result, RESULT_LIMIT + 4096).await?;
-            Ok((written.and_then(|mut files| files.remove("result.json")), log))
+            Ok(Stepped { ending, result: written.and_then(|mut files| files.remove("result.json")) })
         };
         let outcome = outcome.await;
         let removed = self.remove(&id).await;

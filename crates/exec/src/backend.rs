@@ -10,11 +10,12 @@ use bytes::Bytes;
 use futures::future::BoxFuture;
 use futures::stream::BoxStream;
 use serde::{Deserialize, Serialize};
-use shipway_schema::{Deployment, Json, State};
-use tokio::io::AsyncWrite;
+use shipway_schema::stack::Place;
+use shipway_schema::{Deployment, Json, Plan, Secret, State};
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::watch;
 
-use crate::{Result, Sites};
+use crate::{Error, Result, Sites};
 
 /// A kind of place to deploy to.
 #[async_trait]
@@ -29,6 +30,23 @@ pub trait Target: Send + Sync {
     fn volume_schema(&self) -> Json;
 
     async fn connect(&self, connection: Connection) -> Result<Arc<dyn Backend>>;
+
+    /// The plan as documents for other tools, made without reaching the target.
+    fn render(
+        &self,
+        _connection: &Connection,
+        _plan: &Plan,
+        _secrets: Option<&BTreeMap<String, Option<Secret>>>,
+    ) -> Result<Rendered> {
+        Err(Error::refused(format!("the target {} has nothing to render", self.name())).hint("add --target kube"))
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Rendered {
+    pub documents: Vec<Json>,
+    /// What the documents lack.
+    pub notes: Vec<String>,
 }
 
 /// Which deployment to reach, and how.
@@ -37,10 +55,7 @@ pub struct Connection {
     pub deployment: Deployment,
     /// What paths in specs are relative to.
     pub folder: PathBuf,
-    pub context: Option<String>,
-    pub namespace: Option<String>,
-    pub registry: Option<String>,
-    pub pull_secret: Option<String>,
+    pub place: Place,
     /// For each registry's host, the one to pull from in its place.
     pub mirrors: BTreeMap<String, String>,
 }
@@ -80,7 +95,21 @@ pub trait Backend: Store {
     async fn logs(&self, request: LogRequest) -> Result<BoxStream<'static, Result<LogLine>>>;
 
     async fn exec(&self, request: ExecRequest) -> Result<ExecSession>;
+
+    /// Whether published ports are reached only through [`Self::tunnel`].
+    fn needs_forwarding(&self) -> bool {
+        false
+    }
+
+    /// Connects to a TCP port of one of a service's replicas.
+    async fn tunnel(&self, _service: &str, _port: u16) -> Result<Box<dyn Tunnel>> {
+        Err(Error::refused(format!("{} forwards no ports", self.describe())))
+    }
 }
+
+pub trait Tunnel: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Tunnel for T {}
 
 /// Numbered pieces of bytes in two slots. A write may be cut short; the journal knows how to read what is left.
 #[async_trait]

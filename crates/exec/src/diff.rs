@@ -74,12 +74,13 @@ fn compare(path: &mut Vec<String>, before: Option<&Json>, after: Option<&Json>, 
     found.push(Difference { path: path.clone(), before: before.cloned(), after: after.cloned() });
 }
 
+/// The alternate form joins the path with dots, as Kubernetes does.
 impl fmt::Display for Difference {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let short = |value: &Option<Json>| {
-            Some(value.as_ref()?.to_string()).filter(|text| text.len() <= 40 && !text.contains("\\u0001"))
+            Some(value.as_ref()?.to_string()).filter(|text| text.len() <= 60 && !text.contains("\\u0001"))
         };
-        let path = self.path.join(" ");
+        let path = self.path.join(if f.alternate() { "." } else { " " });
         match (short(&self.before), short(&self.after)) {
             _ if self.before.iter().chain(&self.after).any(holds_secret) => {
                 write!(f, "{path} (secret) {}", self.verb())

@@ -16,8 +16,8 @@ mod scheduler;
 mod session;
 
 pub use backend::{
-    Backend, Connection, ExecRequest, ExecSession, Holder, Lock, LogLine, LogRequest, Replica, Store, Stored, Target,
-    WorkloadStatus,
+    Backend, Connection, ExecRequest, ExecSession, Holder, Lock, LogLine, LogRequest, Rendered, Replica, Store, Stored,
+    Target, Tunnel, WorkloadStatus,
 };
 pub use crashes::CrashWatch;
 pub use diff::Difference;

@@ -59,14 +59,19 @@ impl Session<'_> {
 
     fn preview_removal(&self, removal: &Removal) -> Option<Result<Seen>> {
         let record = self.state.records.get(&removal.op)?;
+        let is_let_go = removal.disposal == Disposal::Forget && record.op.identity.is_some();
         let action = match (removal.disposal, record.retention, record.presence) {
+            _ if is_let_go => Action::None,
             (Disposal::Keep, ..) => Action::Keep,
             (_, Retention::Data, _) => Action::Destroy,
             (_, _, Presence::Dormant) => Action::None,
             _ => Action::Remove,
         };
         let (op, description) = (record.op.id.clone(), record.op.description.clone());
-        let change = Change { op, description, action, details: Vec::new(), impact: None, notes: Vec::new() };
+        let notes = Vec::from_iter(
+            record.op.never_pruned.then(|| "no longer managed, and left in place by `prune: false`".to_owned()),
+        );
+        let change = Change { op, description, action, details: Vec::new(), impact: None, notes };
         let seen = Seen { change, writes: action != Action::Keep || record.presence != Presence::Kept, intent: None };
         Some(if action == Action::Keep { Ok(seen) } else { self.sites.executor(&record.op).map(|_| seen) })
     }

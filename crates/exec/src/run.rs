@@ -52,9 +52,21 @@ impl<'a> Run<'a> {
         self.pass.session.settings.refresh
     }
 
-    /// Whether the plan removes `op` once all its ops have succeeded.
-    pub fn plan_removes(&self, op: &str) -> bool {
-        self.pass.session.plan.removals.iter().any(|removal| removal.op.as_str() == op)
+    /// Whether the user passed `--adopt`.
+    pub fn adopts(&self) -> bool {
+        self.pass.session.settings.adopt
+    }
+
+    /// Whether the user allowed this op's data to be deleted, and nothing protects it.
+    pub fn may_delete_data(&self) -> bool {
+        self.pass.session.settings.delete_data.covers(&self.op.id)
+            && !self.op.protect
+            && !self.record().is_some_and(|record| record.op.protect)
+    }
+
+    /// Whether `op` was deployed once, and the stack no longer has it.
+    pub fn is_undeclared(&self, op: &str) -> bool {
+        self.pass.session.plan.undeclared.contains(op)
     }
 
     /// In [`Executor::ready`](crate::Executor::ready): whether this run executed the op.

@@ -40,7 +40,7 @@ impl Report {
                 [Some(Err(_)), _] | [_, Some(Err(_))] => self.interrupted = true,
                 _ => {}
             }
-            self.skipped.extend(op.id.is_entry().then(|| op.description.clone()));
+            self.skipped.extend(op.id.is_unit().then(|| op.description.clone()));
         }
     }
 }

@@ -9,7 +9,7 @@ use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use shipway_graph::Order;
 use shipway_schema::{
-    Lookup, Name, Need, Op, OpId, OpOrder, Output, Outputs, Plan, Record, Resolved, Scope, Secret, State,
+    DeleteData, Lookup, Need, Op, OpId, OpOrder, Output, Outputs, Plan, Record, Resolved, Scope, Secret, State,
 };
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
@@ -27,6 +27,9 @@ pub struct Settings {
     pub timeout: Duration,
     /// Look again at what tags mean, and run providers' steps again.
     pub refresh: bool,
+    /// Take over what is in the target under a name that the stack wants.
+    pub adopt: bool,
+    pub delete_data: DeleteData,
     /// The ops that the user named.
     pub named: Vec<OpId>,
     pub events: Option<UnboundedSender<Event>>,
@@ -41,6 +44,8 @@ impl Default for Settings {
             concurrency: 16,
             timeout: Duration::from_secs(120),
             refresh: false,
+            adopt: false,
+            delete_data: DeleteData::Nothing,
             named: Vec::new(),
             events: None,
             cancel: CancellationToken::new(),
@@ -57,7 +62,7 @@ pub struct Session<'a> {
     pub state: &'a State,
     pub sites: &'a Sites,
     /// `None` for an optional secret that is not set.
-    pub secrets: &'a BTreeMap<Name, Option<Secret>>,
+    pub secrets: &'a BTreeMap<String, Option<Secret>>,
     pub settings: &'a Settings,
 }
 

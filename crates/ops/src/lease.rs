@@ -1,14 +1,19 @@
 //! Who holds a deployment's lock, and when a holder counts as dead.
 
-use std::time::Duration;
+use std::sync::Weak;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, SystemTime};
 
+use async_trait::async_trait;
 use rustix::process::{Pid, test_kill_process};
-use shipway_exec::{Error, Holder};
+use shipway_exec::{Error, Holder, Lock, Result};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
 
 /// How often a holder shows that it lives.
-pub const RENEW_EVERY: Duration = Duration::from_secs(4);
+const RENEW_EVERY: Duration = Duration::from_secs(4);
 /// A holder that could not show it for this long stops. That is before anyone may take its lock.
-pub const GIVE_UP_AFTER: Duration = Duration::from_secs(15);
+const GIVE_UP_AFTER: Duration = Duration::from_secs(15);
 /// A holder that has not shown it for this long is dead.
 pub const EXPIRES_AFTER: Duration = Duration::from_secs(25);
 
@@ -30,8 +35,8 @@ fn machine() -> String {
 }
 
 /// Whether a lock is free to take, given how long its holder has been `silent`.
-pub fn is_dead(holder: &Holder, silent: Duration) -> bool {
-    silent > EXPIRES_AFTER || (holder.machine == machine() && has_ended(holder.pid))
+pub fn is_dead(holder: Option<&Holder>, silent: Duration) -> bool {
+    silent > EXPIRES_AFTER || holder.is_some_and(|holder| holder.machine == machine() && has_ended(holder.pid))
 }
 
 fn has_ended(pid: u32) -> bool {
@@ -54,6 +59,89 @@ pub fn lost() -> Error {
     Error::failed("this run lost the deployment's lock, and stopped").hint("run it again")
 }
 
+/// A lock in a target, as its holder sees it.
+#[async_trait]
+pub trait Lease: Send + Sync + 'static {
+    /// Shows that the holder lives. Gives false if the lock is no longer its own.
+    async fn renew(&self) -> Result<bool>;
+
+    async fn release(&self) -> Result<()>;
+}
+
+struct Renewal {
+    lease: Box<dyn Lease>,
+    /// By the wall clock, which goes on while a laptop sleeps.
+    last: Mutex<SystemTime>,
+    lost: CancellationToken,
+}
+
+impl Renewal {
+    fn is_fresh(&self) -> bool {
+        self.last.lock().unwrap_or_else(PoisonError::into_inner).elapsed().unwrap_or_default() < GIVE_UP_AFTER
+    }
+
+    /// Gives whether the lock is still held.
+    async fn renew(&self) -> bool {
+        let now = SystemTime::now();
+        match tokio::time::timeout(RENEW_EVERY, self.lease.renew()).await {
+            Ok(Ok(true)) => *self.last.lock().unwrap_or_else(PoisonError::into_inner) = now,
+            Ok(Ok(false)) => self.lost.cancel(),
+            _ if !self.is_fresh() => self.lost.cancel(),
+            _ => {}
+        }
+        !self.lost.is_cancelled()
+    }
+}
+
+/// Keeps a backend's lease alive while it is held.
+#[derive(Default)]
+pub struct Heartbeat(Mutex<Weak<Renewal>>);
+
+struct Held {
+    renewal: Arc<Renewal>,
+    beating: AbortOnDropHandle<()>,
+}
+
+impl Heartbeat {
+    /// `asked` is when the target was asked for the lease.
+    pub fn hold(&self, lease: impl Lease, asked: SystemTime) -> Box<dyn Lock> {
+        let renewal =
+            Arc::new(Renewal { lease: Box::new(lease), last: Mutex::new(asked), lost: CancellationToken::new() });
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Arc::downgrade(&renewal);
+        let renewed = Arc::clone(&renewal);
+        let beating = tokio::spawn(async move {
+            loop {
+                tokio::time::sleep(RENEW_EVERY).await;
+                if !renewed.renew().await {
+                    return;
+                }
+            }
+        });
+        Box::new(Held { renewal, beating: AbortOnDropHandle::new(beating) })
+    }
+
+    /// A process that was suspended may wake up after its lock was taken. It must not write the state then.
+    pub async fn confirm(&self) -> Result<()> {
+        let held = self.0.lock().unwrap_or_else(PoisonError::into_inner).upgrade();
+        match held {
+            Some(held) if !held.lost.is_cancelled() && (held.is_fresh() || held.renew().await) => Ok(()),
+            _ => Err(lost()),
+        }
+    }
+}
+
+#[async_trait]
+impl Lock for Held {
+    async fn lost(&self) {
+        self.renewal.lost.cancelled().await;
+    }
+
+    async fn release(self: Box<Self>) -> Result<()> {
+        self.beating.abort();
+        self.renewal.lease.release().await
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -64,9 +152,9 @@ mod tests {
         child.wait().unwrap();
         let ended = Holder { pid: child.id(), ..this_process() };
         let elsewhere = Holder { machine: "another".into(), ..ended.clone() };
-        assert!(!is_dead(&this_process(), Duration::ZERO));
-        assert!(is_dead(&ended, Duration::ZERO));
-        assert!(!is_dead(&elsewhere, GIVE_UP_AFTER));
-        assert!(is_dead(&elsewhere, Duration::from_secs(30)));
+        assert!(!is_dead(Some(&this_process()), Duration::ZERO));
+        assert!(is_dead(Some(&ended), Duration::ZERO));
+        assert!(!is_dead(Some(&elsewhere), GIVE_UP_AFTER));
+        assert!(is_dead(Some(&elsewhere), Duration::from_secs(30)));
     }
 }

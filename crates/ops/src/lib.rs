@@ -1,6 +1,7 @@
 //! What every backend does the same way: the executors that touch no target, the provider protocol, the runtime
 //! config's content, and how a change to a service or job is told.
 
+mod builder;
 mod capture;
 pub mod lease;
 pub mod lines;
@@ -11,7 +12,8 @@ pub mod workload;
 
 use std::sync::Arc;
 
-pub use provider::{RESULT_LIMIT, StepCall, StepRunner};
+pub use builder::Builder;
+pub use provider::{RESULT_LIMIT, StepCall, StepRunner, Stepped};
 pub use runtime_config::{RuntimeConfig, VCS_FILE};
 pub use secret::random_hex;
 use shipway_exec::Registry;

@@ -1,7 +1,7 @@
 //! The provider protocol: the request that a step reads, the result that it writes, and when it runs.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -11,6 +11,7 @@ use shipway_exec::{Error, Executor, Preview, Result, Run};
 use shipway_schema::spec::{BaseType, ContainerSpec, ProviderSpec, StepSpec, op_type, output};
 use shipway_schema::{Action, Digest, Json, Name, Output, Outputs, Retention, UNKNOWN, nearest, reveal};
 
+use crate::lines::Tail;
 use crate::workload::refuse_exposed_secrets;
 
 const PROTOCOL: u32 = 1;
@@ -21,9 +22,16 @@ pub const RESULT_LIMIT: usize = 1 << 20;
 /// Runs a provider's step as a one-off container in the deployment's network.
 #[async_trait]
 pub trait StepRunner: Send + Sync {
-    /// Gives what the step wrote to `SHIPWAY_RESULT`, cut after [`RESULT_LIMIT`] + 1 bytes, and its last log lines.
     /// The container is gone afterwards, whatever happened.
-    async fn run_step(&self, call: StepCall<'_>, run: &Run<'_>) -> Result<(Option<Vec<u8>>, Vec<String>)>;
+    async fn run_step(&self, call: StepCall<'_>, run: &Run<'_>) -> Result<Stepped>;
+}
+
+/// A step that was started.
+pub struct Stepped {
+    /// Its last log lines, or how it failed.
+    pub ending: Result<Vec<String>>,
+    /// What it wrote to `SHIPWAY_RESULT`, even if it failed, cut after [`RESULT_LIMIT`] + 1 bytes.
+    pub result: Option<Vec<u8>>,
 }
 
 pub struct StepCall<'a> {
@@ -33,7 +41,10 @@ pub struct StepCall<'a> {
     pub container: &'a ContainerSpec,
     /// The content of the file that `SHIPWAY_REQUEST` names.
     pub request: String,
+    pub wants_result: bool,
     pub timeout: Duration,
+    /// Takes each line that it prints.
+    pub log: &'a (dyn Fn(&str) + Sync),
 }
 
 pub(crate) struct InvokeProvider {
@@ -103,7 +114,7 @@ impl Executor for InvokeProvider {
         let Some(step) = &spec.delete else { return Ok(()) };
         let called = self.call(spec, "delete", step, run).await;
         called.map(drop).map_err(|error| {
-            error.note("The resource stays recorded, and the next run with --delete-data tries again.")
+            error.note("The resource stays recorded, and the next run with --delete-data tries again. A change to the step takes an `up` first.")
         })
     }
 }
@@ -125,25 +136,40 @@ impl InvokeProvider {
         });
         let (with, inputs) = (reveal(&spec.with).value, reveal(&spec.inputs).value);
         let request = json!({ "protocol": PROTOCOL, "action": action, "id": spec.id, "with": with, "inputs": inputs, "previous": previous });
+        // A step may print a secret that it makes, and that can be masked only once its result is read.
+        let makes_secrets = action != "delete"
+            && spec.types.iter().any(|(name, of)| of.base == BaseType::Secret && !spec.declared.contains(name));
+        let held = Mutex::new(Tail::default());
+        let log = |line: &str| {
+            if makes_secrets {
+                held.lock().unwrap_or_else(PoisonError::into_inner).push(line.to_owned())
+            } else {
+                run.log(line)
+            }
+        };
         let call = StepCall {
+            log: &log,
             resource: &spec.name,
             title: &format!("the {action} step of {}", title(spec)),
             container: &step.container,
             request: request.to_string(),
+            wants_result: action != "delete",
             timeout: step.timeout_ms.map_or(run.timeout(), Duration::from_millis),
         };
-        self.steps.run_step(call, run).await
+        let Stepped { ending, result } = self.steps.run_step(call, run).await?;
+        for (name, value) in read_result(result.as_deref()).iter().flat_map(|result| &result.outputs) {
+            if spec.types.get(name).is_none_or(|of| of.base == BaseType::Secret) {
+                run.keep_secret(&Output::secret(value.clone()).expose());
+            }
+        }
+        let log = ending?;
+        held.into_inner().unwrap_or_else(PoisonError::into_inner).lines().iter().for_each(|line| run.log(line));
+        Ok((result, log))
     }
 
     async fn ensure(&self, spec: &ProviderSpec, step: &StepSpec, run: &Run<'_>) -> Result<Outputs> {
         let (bytes, log) = self.call(spec, "ensure", step, run).await?;
         let checked = read_result(bytes.as_deref()).and_then(|result| {
-            // Before anything is said of the result, since its log may hold what it made.
-            let secrets = result
-                .outputs
-                .iter()
-                .filter(|(name, _)| spec.types.get(*name).is_none_or(|of| of.base == BaseType::Secret));
-            secrets.for_each(|(_, value)| run.keep_secret(&Output::secret(value.clone()).expose()));
             result.notes.iter().for_each(|note| run.warn(note, &[]));
             check_outputs(spec, result.outputs, run)
         });

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::json;
 use shipway_exec::{Preview, Run};
 use shipway_schema::spec::{RuntimeConfigSpec, output};
-use shipway_schema::{Action, Json, Name, Output, Outputs, reveal};
+use shipway_schema::{Action, Digest, Json, Name, Output, Outputs, reveal};
 
 /// Part of every config's name. A new one restarts every service.
 const FORMAT: &str = "1";
@@ -24,10 +24,14 @@ pub struct RuntimeConfig {
 
 impl RuntimeConfig {
     pub fn new(spec: &RuntimeConfigSpec, run: &Run<'_>) -> Self {
+        Self::named_by(spec, |bytes| run.digest(bytes))
+    }
+
+    pub fn named_by(spec: &RuntimeConfigSpec, digest: impl FnOnce(String) -> Digest) -> Self {
         let print = |value: &Json| format!("{value:#}\n");
         let (runtime, resources) = (reveal(&spec.runtime), reveal(&spec.resources));
         let files = [("runtime.json", print(&runtime.value)), ("resources.json", print(&resources.value))];
-        let digest = run.digest([FORMAT, &files[0].1, &files[1].1].concat());
+        let digest = digest([FORMAT, &files[0].1, &files[1].1].concat());
         Self {
             name: spec.name.join(&format!("config-{}", digest.short(12))),
             files,

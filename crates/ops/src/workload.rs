@@ -1,7 +1,7 @@
 //! The rules for services and jobs that hold on every target.
 
 use shipway_exec::{Difference, Error, Preview, Result, Run};
-use shipway_schema::spec::{ContainerSpec, JobSpec};
+use shipway_schema::spec::{ContainerSpec, JobSpec, ProbeSpec, ServiceSpec};
 use shipway_schema::{Action, Text};
 
 /// How a service or job differs from its last success, in the stack file's words.
@@ -20,10 +20,7 @@ pub fn differences(run: &Run<'_>) -> Vec<String> {
             Some(match (path.as_slice(), difference.texts()) {
                 // The config's own op says which of its files changed.
                 (["config"], _) => "runtime config changed".to_owned(),
-                (["image", "reference"], Some((old, new))) => match (old.rsplit_once(':'), new.rsplit_once(':')) {
-                    (Some((name, old)), Some((same, new))) if name == same => format!("image {old} → {new}"),
-                    _ => format!("image {old} → {new}"),
-                },
+                (["image", "reference"], Some((old, new))) => image_change(old, new),
                 (["image", "id"], _) if renamed(difference) => return None,
                 (["image", "id"], _) => "the image's tag means another image".to_owned(),
                 (["files" | "texts" | "volumes", path], _) => format!("mount {path} {}", difference.verb()),
@@ -44,6 +41,17 @@ pub fn differences(run: &Run<'_>) -> Vec<String> {
     told
 }
 
+/// By the least that tells the two apart: their names, their tags or their digests.
+fn image_change(old: &str, new: &str) -> String {
+    let [(old, old_digest), (new, new_digest)] =
+        [old, new].map(|name| name.split_once("@sha256:").unwrap_or((name, "")));
+    match (old.rsplit_once(':'), new.rsplit_once(':')) {
+        _ if old == new => format!("image {old_digest:.12} → {new_digest:.12}"),
+        (Some((name, old)), Some((same, new))) if name == same => format!("image {old} → {new}"),
+        _ => format!("image {old} → {new}"),
+    }
+}
+
 /// A job runs once per change of its inputs; a manual one, each time that it is named.
 pub fn preview_job(spec: &JobSpec, is_manual: bool, run: &Run<'_>) -> Result<Preview> {
     spec.workload.containers().try_for_each(|container| refuse_exposed_secrets(container, run))?;
@@ -61,7 +69,15 @@ pub fn refuse_exposed_secrets(container: &ContainerSpec, run: &Run<'_>) -> Resul
     refuse_secret_words(container.entrypoint.iter().chain(&container.command).flatten(), run)
 }
 
-pub fn refuse_secret_words<'a>(words: impl IntoIterator<Item = &'a Text>, run: &Run<'_>) -> Result<()> {
+pub fn check_service(spec: &ServiceSpec, run: &Run<'_>) -> Result<()> {
+    spec.workload.containers().try_for_each(|container| refuse_exposed_secrets(container, run))?;
+    spec.ready
+        .iter()
+        .chain(&spec.live)
+        .try_for_each(|probe| if let ProbeSpec::Exec(words) = probe { refuse_secret_words(words, run) } else { Ok(()) })
+}
+
+fn refuse_secret_words<'a>(words: impl IntoIterator<Item = &'a Text>, run: &Run<'_>) -> Result<()> {
     if words.into_iter().any(Text::is_secret) {
         let message = format!("a command of {} holds a secret, which others could read there", run.op().description);
         return Err(Error::refused(message).hint("pass it in `env` or in a mount"));

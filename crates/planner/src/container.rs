@@ -52,6 +52,14 @@ impl Lowering<'_> {
                 |request: &Template| Problem::new(request.span, "the request is above the limit").hint("lower it");
             self.out.problems.extend(request.as_ref().filter(|_| exceeds).map(problem));
         }
+        if let Some(limit) =
+            container.limits.memory.as_ref().filter(|_| spec.limits.memory.is_some_and(|bytes| bytes < 6 << 20))
+        {
+            self.out.problems.push(
+                Problem::new(limit.span, "no container runs in less than 6Mi")
+                    .hint("a bare number is bytes; write a size such as 512Mi"),
+            );
+        }
         for (path, mount) in &container.mounts {
             self.mount(scope, &mut spec, path, mount);
             self.check_nesting(container, path, mount.span);

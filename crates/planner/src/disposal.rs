@@ -2,9 +2,11 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use shipway_schema::spec::output;
+use shipway_schema::manifest::Layer;
+use shipway_schema::spec::{op_type, output};
 use shipway_schema::{
-    Blobs, Disposal, Op, OpId, OpOrder, PLAN_FORMAT, Plan, Presence, Problem, Record, Removal, Retention, Span, State,
+    Blobs, DeleteData, Disposal, Op, OpId, OpOrder, PLAN_FORMAT, Plan, Presence, Problem, Record, Removal, Retention,
+    Site, Span, State,
 };
 
 /// What a run is asked to do.
@@ -14,19 +16,11 @@ pub struct Goal {
     pub down: bool,
     /// Deploy only these entries, as `NAME` or `KIND.NAME`, and what they need.
     pub names: Vec<String>,
+    /// Deploy and prune only these layers. None means all.
+    pub layers: Vec<Layer>,
     pub delete_data: DeleteData,
     /// The environment has `protect: true`.
     pub protect: bool,
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub enum DeleteData {
-    #[default]
-    Nothing,
-    /// All that is not deployed after the run.
-    All,
-    /// These entries, as `KIND.NAME`.
-    Only(Vec<String>),
 }
 
 impl Goal {
@@ -36,18 +30,19 @@ impl Goal {
     }
 
     fn deletes(&self, op: &OpId) -> bool {
-        match &self.delete_data {
-            DeleteData::Nothing => false,
-            DeleteData::All => true,
-            DeleteData::Only(entries) => entries.iter().any(|entry| op.is_within(entry)),
-        }
+        self.delete_data.covers(op)
+    }
+
+    fn has_layer_of(&self, op: &Op) -> bool {
+        self.layers.is_empty()
+            || self.layers.contains(&if op.site == Site::Infra { Layer::Infra } else { Layer::Runtime })
     }
 }
 
 fn is_named(op: &OpId, name: &str) -> bool {
-    op.is_entry()
-        && (op.as_str() == name
-            || op.as_str().split_once('.').is_some_and(|(kind, bare)| bare == name && kind != "outputs"))
+    op.is_unit()
+        && (op.entry() == name
+            || op.entry().split_once('.').is_some_and(|(kind, bare)| bare == name && kind != "outputs"))
 }
 
 fn refusal(message: String) -> Problem {
@@ -59,18 +54,23 @@ pub fn plan(declared: Vec<Op>, files: Blobs, state: &State, goal: &Goal) -> Resu
     let protected: HashSet<_> = declared.iter().filter(|op| op.protect).map(|op| op.id.clone()).collect();
     let declared = if goal.down { Vec::new() } else { declared };
     let wanted: HashSet<_> = declared.iter().map(|op| op.id.clone()).collect();
+    refuse_shared_volumes(&declared, state)?;
+    let identities: HashSet<_> = declared.iter().filter_map(|op| op.identity.clone()).collect();
     let ops = select(declared, goal)?;
+    let moved_here: HashSet<_> = ops.iter().filter_map(|op| op.identity.as_ref()).collect();
+    let has_moved = |op: &Op| op.identity.as_ref().is_some_and(|identity| identities.contains(identity));
     let entries: HashSet<_> = ops.iter().map(|op| op.id.entry()).collect();
-    let in_reach = |op: &OpId| {
-        goal.names.is_empty()
-            || entries.contains(op.entry())
-            || matches!(goal.delete_data, DeleteData::Only(_)) && goal.deletes(op)
+    let in_reach = |op: &Op| match &op.identity {
+        Some(identity) if has_moved(op) => moved_here.contains(identity),
+        _ if matches!(goal.delete_data, DeleteData::Only(_)) && goal.deletes(&op.id) => true,
+        _ => goal.has_layer_of(op) && (goal.names.is_empty() || entries.contains(op.id.entry())),
     };
 
     let records: Vec<&Record> = state.records.values().collect();
     let gone: Vec<bool> =
-        records.iter().map(|record| !wanted.contains(&record.op.id) && in_reach(&record.op.id)).collect();
-    let holds_data = |at: usize| records[at].retention == Retention::Data;
+        records.iter().map(|record| !wanted.contains(&record.op.id) && in_reach(&record.op)).collect();
+    let is_let_go = |at: usize| has_moved(&records[at].op) || records[at].op.never_pruned;
+    let holds_data = |at: usize| records[at].retention == Retention::Data && !is_let_go(at);
     let destroyed: HashSet<&OpId> = (0..records.len())
         .filter(|&at| gone[at] && holds_data(at))
         .map(|at| &records[at].op.id)
@@ -91,7 +91,7 @@ pub fn plan(declared: Vec<Op>, files: Blobs, state: &State, goal: &Goal) -> Resu
     let revived = order.with_ancestors(stepping.flat_map(|at| order.predecessors(at)));
 
     let (mut revivals, mut removals) = (Vec::new(), Vec::new());
-    for at in order.sorted().into_iter().filter(|&at| gone[at]) {
+    for at in order.sorted().into_iter().filter(|&at| gone[at] || revived[at] && !wanted.contains(&records[at].op.id)) {
         let Record { op, presence, retention, applied, .. } = records[at];
         let is_revived = revived[at] && applied.is_some();
         let is_in_target = *presence != Presence::Dormant || is_revived;
@@ -102,6 +102,7 @@ pub fn plan(declared: Vec<Op>, files: Blobs, state: &State, goal: &Goal) -> Resu
             && stores.peek().is_some()
             && stores.all(|store| !destroyed.contains(&store.op));
         let disposal = match (holds_data(at), remembered[at] || has_worked_on_kept_data, is_in_target) {
+            _ if is_let_go(at) => Disposal::Forget,
             (true, ..) if !destroyed.contains(&op.id) => Disposal::Keep,
             (true, ..) if goes_with_its_store(op) => Disposal::Forget,
             (true, ..) | (false, false, true) => Disposal::Delete,
@@ -120,30 +121,49 @@ pub fn plan(declared: Vec<Op>, files: Blobs, state: &State, goal: &Goal) -> Resu
         ops,
         revivals,
         removals,
+        undeclared: state.records.keys().filter(|op| !wanted.contains(*op)).cloned().collect(),
         files,
     })
 }
 
+/// A volume that is kept has its name in the target still, and another entry of that name would get its data.
+fn refuse_shared_volumes(declared: &[Op], state: &State) -> Result<(), Vec<Problem>> {
+    let is_volume = |op: &&Op| op.op_type == op_type::ENSURE_VOLUME;
+    let recorded = state.records.values().map(|record| &record.op).filter(is_volume);
+    let owners: HashMap<_, _> = recorded.map(|op| (op.spec["name"].as_str(), &op.id)).collect();
+    let clashes = declared.iter().filter(is_volume).filter_map(|op| {
+        let other = owners.get(&op.spec["name"].as_str()).filter(|other| ***other != op.id)?.entry();
+        Some(
+            refusal(format!("{} would get the kept data of {other}", op.id.entry()))
+                .hint(format!("give it another name, or deploy without it and with --delete-data={other}")),
+        )
+    });
+    Some(clashes.collect::<Vec<_>>()).filter(|clashes| !clashes.is_empty()).map_or(Ok(()), Err)
+}
+
 /// The named entries and what they need, or all where none is named.
 fn select(ops: Vec<Op>, goal: &Goal) -> Result<Vec<Op>, Vec<Problem>> {
-    if goal.names.is_empty() {
+    if goal.names.is_empty() && goal.layers.is_empty() {
         return Ok(ops);
     }
     let unknown = goal.names.iter().filter(|name| !ops.iter().any(|op| is_named(&op.id, name))).map(|name| {
-        let known = ops
-            .iter()
-            .filter(|op| op.id.is_entry() && op.provides != ["images"])
-            .filter_map(|op| op.id.as_str().split_once('.'));
+        let known = ops.iter().filter(|op| op.provides != ["images"]).filter_map(|op| op.id.entry().split_once('.'));
         let known: BTreeSet<_> = known.filter(|(kind, _)| *kind != "outputs").map(|(_, bare)| bare).collect();
-        refusal(format!("the stack has nothing named {name:?}")).suggest(name, known)
+        let problem = refusal(format!("the stack has nothing named {name:?}")).suggest(name, known);
+        if goal.delete_data == DeleteData::All {
+            problem.hint(format!("to delete its data, write --delete-data={name}, with an ="))
+        } else {
+            problem
+        }
     });
     let unknown: Vec<_> = unknown.collect();
     if !unknown.is_empty() {
         return Err(unknown);
     }
     let named: HashSet<_> = ops.iter().filter(|op| goal.names(&op.id)).map(|op| op.id.entry()).collect();
-    let order = OpOrder::of_recorded(&ops.iter().collect::<Vec<_>>());
-    let selected = order.with_ancestors((0..ops.len()).filter(|&at| named.contains(ops[at].id.entry())));
+    let order = OpOrder::of_needs(&ops.iter().collect::<Vec<_>>());
+    let is_chosen = |op: &Op| goal.has_layer_of(op) && (goal.names.is_empty() || named.contains(op.id.entry()));
+    let selected = order.with_ancestors((0..ops.len()).filter(|&at| is_chosen(&ops[at])));
     Ok(ops.iter().zip(selected).filter(|(_, selected)| *selected).map(|(op, _)| op.clone()).collect())
 }
 
@@ -158,7 +178,18 @@ fn check(
     let mut problems = BTreeSet::new();
     let data = || records.iter().filter(|record| record.retention == Retention::Data).map(|record| &record.op);
     if let DeleteData::Only(entries) = &goal.delete_data {
+        let parts = entries
+            .iter()
+            .filter_map(|entry| entry.split_once('/'))
+            .filter(|(entry, _)| !entry.starts_with("manifests."));
+        problems.extend(parts.map(|(entry, part)| {
+            refusal(format!("{part} is a part of {entry}, and cannot be deleted alone")).hint(format!("name {entry}"))
+        }));
         for entry in entries.iter().filter(|entry| !destroyed.iter().any(|op| op.is_within(entry))) {
+            // Of manifests that are still declared, it allows an object that holds data to be replaced.
+            if entry.starts_with("manifests.") && wanted.iter().any(|op| op.is_within(entry)) {
+                continue;
+            }
             problems.insert(if wanted.contains(entry.as_str()) {
                 refusal(format!("{entry} is still in the stack, so its data stays"))
                     .hint("remove it from the file, or use `shipway down`")

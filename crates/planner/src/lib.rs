@@ -8,6 +8,7 @@ mod container;
 mod data;
 mod disposal;
 mod lowering;
+mod manifests;
 mod resource;
 mod scope;
 mod value;
@@ -15,10 +16,11 @@ mod workload;
 
 use std::collections::BTreeMap;
 
-pub use disposal::{DeleteData, Goal, plan};
+use shipway_schema::manifest::Object;
 use shipway_schema::stack::{Catalog, Stack};
-use shipway_schema::{BuildSource, Digest, Json, Op, Problem, Span, Tree, Vcs};
+use shipway_schema::{BuildSource, Digest, Json, Name, Op, Problem, Span, Tree, Vcs};
 
+pub use disposal::{Goal, plan};
 /// All that ops are made from.
 #[derive(Clone, Copy)]
 pub struct Inputs<'a> {
@@ -39,6 +41,8 @@ pub struct Folder {
     /// The files that hold secrets.
     pub withheld: Vec<String>,
     pub vcs: Option<Vcs>,
+    /// The objects of each manifests entry.
+    pub manifests: BTreeMap<Name, Vec<Object>>,
 }
 
 /// The JSON Schemas of a target's blocks.

@@ -54,6 +54,7 @@ impl<'a> Lowering<'a> {
         let entries = self.with_default_inputs();
         let scope = Scope::root(&entries, self.inputs.stack.environment.protect);
         self.entries(&scope);
+        self.manifests(&scope);
         for (name, template) in &self.inputs.stack.outputs {
             let spec = OutputSpec { value: Some(self.value(&scope, template).expr) };
             let id = format!("outputs.{name}").as_str().into();
@@ -154,7 +155,10 @@ impl<'a> Lowering<'a> {
                     .map(|&op| ops[op].id.as_str().trim_end_matches("/config").trim_end_matches("/address"));
                 let path: Vec<_> = owners.filter(|owner| seen.insert(*owner)).collect();
                 let path: Vec<_> = path.iter().chain(path.first()).copied().collect();
-                let problem = Problem::new(spans[cycle[0]], format!("a cycle: {}", path.join(" → ")));
+                let problem = Problem::new(
+                    cycle.first().map(|&op| spans[op]).unwrap_or_default(),
+                    format!("a cycle: {}", path.join(" → ")),
+                );
                 problem.label("waits for itself").hint(
                     "each waits for the next; drop a `requires`. A reference to a service's address waits for nothing",
                 )

@@ -1,5 +1,5 @@
 use serde_json::json;
-use shipway_schema::{Applied, Disposal, Presence, Record, Retention, State, TreeFile};
+use shipway_schema::{Applied, DeleteData, Disposal, Presence, Record, Retention, State, TreeFile};
 use shipway_stackfile::{Loaded, Selection};
 
 use super::*;

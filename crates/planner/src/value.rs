@@ -157,6 +157,15 @@ impl<'a> Lowering<'a> {
                 }
                 self.address(scope, name, rest, at(2)).map(|expr| Value::new(expr, span))
             }
+            (["environment", "name"], None) => text(self.inputs.stack.environment.name.as_str()),
+            (["parameters", name], None) => {
+                let parameters = &self.inputs.stack.parameters;
+                let Some(value) = parameters.get(*name) else {
+                    return self
+                        .report(at(1)(format!("there is no parameter {name:?}")).suggest(name, parameters.keys()));
+                };
+                Some(self.value(scope, value))
+            }
             (["with", ..], Some(owner)) => self.with(owner, reference, span),
             (["inputs", name, ..], Some(owner)) => match owner.inputs.get(*name) {
                 Some(input) => self.output(scope, input.as_ref()?, reference, span),

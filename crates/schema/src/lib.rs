@@ -6,6 +6,7 @@
 mod digest;
 mod expr;
 mod files;
+pub mod manifest;
 mod name;
 mod op;
 mod plan;
@@ -21,8 +22,8 @@ pub use digest::Digest;
 pub use expr::{Expr, Filter, Lookup, Resolved, Scope, Text, UNKNOWN, escape, reveal};
 pub use files::{Blob, Blobs, BuildSource, Tree, TreeFile, Vcs};
 pub use name::{Deployment, EntryId, Kind, Name, OpId, labels};
-pub use op::{After, Need, Op, OpOrder, Output, Outputs, Site, Stage};
-pub use plan::{Action, Change, Disposal, Impact, PLAN_FORMAT, Plan, Removal};
+pub use op::{After, Need, Op, OpOrder, Output, Outputs, Site, Stage, Tie};
+pub use plan::{Action, Change, DeleteData, Disposal, Impact, PLAN_FORMAT, Plan, Removal};
 pub use problem::{Located, Problem, Source, SourceId, Sources, Span, nearest};
 pub use secret::Secret;
 pub use state::{Applied, Presence, Record, Retention, STATE_FORMAT, State, Update};

@@ -42,6 +42,11 @@ impl Name {
         name[..name.len().min(Self::MAX)].trim_end_matches('-').parse().ok()
     }
 
+    /// The name cut to `max` characters, and still distinct from others.
+    pub fn within(&self, max: usize) -> Self {
+        Self(shorten(&self.0, max))
+    }
+
     /// `self-child`, shortened with a digest if that is too long. Stored data is found by these names: never change this.
     pub fn join(&self, child: &str) -> Self {
         Self(shorten(&format!("{self}-{child}"), Self::MAX))
@@ -107,10 +112,12 @@ pub enum Kind {
     Resources,
     Jobs,
     Services,
+    Manifests,
 }
 
 impl Kind {
-    pub const ALL: [Self; 5] = [Self::Secrets, Self::Volumes, Self::Resources, Self::Jobs, Self::Services];
+    pub const ALL: [Self; 6] =
+        [Self::Secrets, Self::Volumes, Self::Resources, Self::Manifests, Self::Jobs, Self::Services];
 
     pub fn plural(self) -> &'static str {
         match self {
@@ -119,6 +126,7 @@ impl Kind {
             Self::Resources => "resources",
             Self::Jobs => "jobs",
             Self::Services => "services",
+            Self::Manifests => "manifests",
         }
     }
 
@@ -182,6 +190,15 @@ impl OpId {
         self.0.strip_prefix(other).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
     }
 
+    /// What plans and errors show as one thing: the op's entry, or the op itself if it is one object of some manifests.
+    pub fn unit(&self) -> &str {
+        if self.0.starts_with("manifests.") { &self.0 } else { self.entry() }
+    }
+
+    pub fn is_unit(&self) -> bool {
+        self.unit() == self.as_str()
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }
@@ -218,6 +235,12 @@ impl Deployment {
     /// The owner label's value. Names hold no dot, so no two deployments share it.
     pub fn id(&self) -> String {
         shorten(&format!("{}.{}", self.stack, self.environment), Name::MAX)
+    }
+
+    /// The namespace on a cluster, where none is named.
+    pub fn default_namespace(&self) -> String {
+        let is_default = self.environment.as_str() == Self::DEFAULT_ENVIRONMENT;
+        if is_default { self.stack.to_string() } else { self.stack.join(self.environment.as_str()).to_string() }
     }
 
     pub fn labels(&self) -> [(&'static str, String); 3] {

@@ -38,6 +38,12 @@ pub struct Op {
     /// The op whose data holds this one's, so that deleting both needs no separate step for this one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stored_in: Option<OpId>,
+    /// What it makes in the target, where another op may come to make the same. Then this one's is not removed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub identity: Option<String>,
+    /// What it made stays in the target when it is no longer wanted.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub never_pruned: bool,
     /// How long its waits may last, if not the run's default.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub timeout_ms: Option<u64>,
@@ -64,6 +70,8 @@ impl Op {
             protect: false,
             deletes_by_step: false,
             stored_in: None,
+            identity: None,
+            never_pruned: false,
             timeout_ms: None,
             spec,
         }
@@ -95,11 +103,36 @@ pub enum Stage {
 pub struct After {
     pub category: String,
     pub stage: Stage,
+    #[serde(default, skip_serializing_if = "Tie::is_need")]
+    pub tie: Tie,
+}
+
+/// What an [`After`] means for the op that has it.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Tie {
+    /// It cannot do without the category, so a narrowed run takes that along.
+    #[default]
+    Need,
+    /// It only starts later, in a run that has both.
+    Order,
+    /// It starts regardless, and only its wait for readiness begins later.
+    Wait,
+}
+
+impl Tie {
+    fn is_need(&self) -> bool {
+        *self == Self::Need
+    }
 }
 
 impl After {
     pub fn ready(category: impl fmt::Display) -> Self {
-        Self { category: category.to_string(), stage: Stage::Ready }
+        Self { category: category.to_string(), stage: Stage::Ready, tie: Tie::Need }
+    }
+
+    pub fn new(category: impl fmt::Display, stage: Stage, tie: Tie) -> Self {
+        Self { category: category.to_string(), stage, tie }
     }
 }
 
@@ -153,21 +186,26 @@ pub struct OpOrder(pub Order);
 impl OpOrder {
     /// Orders `ops`, or gives cycles as the positions of their ops. What is not among `ops` blocks nothing.
     pub fn new(ops: &[&Op]) -> Result<Self, Vec<Vec<usize>>> {
-        Self::without(ops, &[])
+        Self::without(ops, &[], Tie::Wait)
+    }
+
+    /// Orders ops by what they need alone.
+    pub fn of_needs(ops: &[&Op]) -> Self {
+        Self::without(ops, &[], Tie::Need).unwrap_or_else(|_| Self::of_recorded(ops))
     }
 
     /// Orders recorded ops. They may come from different revisions, which may disagree: a cycle is cut, not refused.
     pub fn of_recorded(ops: &[&Op]) -> Self {
         let mut unordered = Vec::new();
         loop {
-            match Self::without(ops, &unordered) {
+            match Self::without(ops, &unordered, Tie::Order) {
                 Ok(order) => return order,
                 Err(cycles) => unordered.extend(cycles.iter().filter_map(|cycle| cycle.first())),
             }
         }
     }
 
-    fn without(ops: &[&Op], unordered: &[usize]) -> Result<Self, Vec<Vec<usize>>> {
+    fn without(ops: &[&Op], unordered: &[usize], loosest: Tie) -> Result<Self, Vec<Vec<usize>>> {
         let mut builder = Builder::new(ops.len() * 2);
         for (index, op) in ops.iter().enumerate() {
             let start = Self::node(index, Stage::Applied);
@@ -178,7 +216,10 @@ impl OpOrder {
                 }
             }
             if !unordered.contains(&index) {
-                op.after.iter().for_each(|after| builder.after(start, (&after.category, after.stage)));
+                for after in op.after.iter().filter(|after| after.tie <= loosest) {
+                    let held = if after.tie == Tie::Wait { Self::node(index, Stage::Ready) } else { start };
+                    builder.after(held, (&after.category, after.stage));
+                }
                 op.needs.iter().for_each(|need| builder.after(start, (need.op.as_str(), Stage::Ready)));
             }
         }

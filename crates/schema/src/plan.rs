@@ -1,5 +1,7 @@
 //! What a run will do.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{Blobs, Deployment, Op, OpId};
@@ -19,6 +21,8 @@ pub struct Plan {
     pub revivals: Vec<Op>,
     /// Carried out once all ops have succeeded, in the reverse of their recorded order.
     pub removals: Vec<Removal>,
+    /// The recorded ops that the stack no longer has. A narrowed run does not remove all of them.
+    pub undeclared: BTreeSet<OpId>,
     #[serde(skip)]
     pub files: Blobs,
 }
@@ -89,5 +93,27 @@ impl Change {
     /// Whether carrying it out alters the target or the state. Data that stays kept does not.
     pub fn alters(&self) -> bool {
         !matches!(self.action, Action::None | Action::Keep)
+    }
+}
+
+/// Whose data a run may delete.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum DeleteData {
+    #[default]
+    Nothing,
+    /// All that is not deployed after the run.
+    All,
+    /// These entries, as `KIND.NAME`.
+    Only(Vec<String>),
+}
+
+impl DeleteData {
+    pub fn covers(&self, op: &OpId) -> bool {
+        match self {
+            Self::Nothing => false,
+            Self::All => true,
+            Self::Only(entries) => entries.iter().any(|entry| op.is_within(entry)),
+        }
     }
 }

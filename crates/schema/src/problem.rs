@@ -24,6 +24,11 @@ impl Sources {
         SourceId(self.0.len() as u32)
     }
 
+    /// Makes problems in a text that the user did not write point nowhere.
+    pub fn hide(&mut self, name: &str) {
+        self.0.iter_mut().filter(|source| source.name == name).for_each(|source| source.text.clear());
+    }
+
     pub fn get(&self, id: SourceId) -> Option<&Source> {
         self.0.get((id.0 as usize).checked_sub(1)?)
     }

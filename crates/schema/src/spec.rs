@@ -13,10 +13,12 @@ use crate::{BuildSource, Digest, Json, Name, Text, Tree, Vcs};
 
 /// The op types that the planner emits. Others may be registered beside them.
 pub mod op_type {
+    pub const APPLY_OBJECT: &str = "apply-object";
     pub const BUILD_IMAGE: &str = "build-image";
     pub const CAPTURE_OUTPUT: &str = "capture-output";
     pub const CAPTURE_SERVER_CONFIG: &str = "capture-server-config";
     pub const ENSURE_IMAGE: &str = "ensure-image";
+    pub const ENSURE_NAMESPACE: &str = "ensure-namespace";
     pub const ENSURE_NETWORK: &str = "ensure-network";
     pub const ENSURE_RUNTIME_CONFIG: &str = "ensure-runtime-config";
     pub const ENSURE_SECRET: &str = "ensure-secret";
@@ -47,7 +49,7 @@ pub const CONFIG_FOLDER: &str = "/shipway/config";
 /// Where a provider's step finds the files that its `with` names.
 pub const STEP_FILES_FOLDER: &str = "/shipway/files";
 
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 

@@ -6,16 +6,13 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::ser::{SerializeMap, SerializeSeq};
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize, Serializer};
 
-use crate::spec::{Ingress, Protocol, SecretFormat};
+use crate::manifest::{Layer, Manifests};
+use crate::spec::{Ingress, Protocol, SecretFormat, is_default};
 use crate::{Deployment, EntryId, Json, Kind, Located, Name, Span, Template};
 
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
-}
-
-fn seconds<S: Serializer>(duration: &Option<Duration>, serializer: S) -> Result<S::Ok, S::Error> {
+pub(crate) fn seconds<S: Serializer>(duration: &Option<Duration>, serializer: S) -> Result<S::Ok, S::Error> {
     duration.map(|duration| format!("{}s", duration.as_secs_f64())).serialize(serializer)
 }
 
@@ -32,11 +29,23 @@ pub struct Stack {
     pub classes: BTreeMap<String, Class>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub providers: BTreeMap<String, Provider>,
+    /// For manifests with `substitute`. All else has them filled in already.
+    #[serde(skip)]
+    pub parameters: BTreeMap<String, Template>,
 }
 
 impl Stack {
     pub fn deployment(&self) -> Deployment {
         Deployment { stack: self.name.clone(), environment: self.environment.name.clone() }
+    }
+
+    /// Where the objects of a layer go that name no namespace.
+    pub fn namespace(&self, layer: Layer) -> String {
+        let infra = self.environment.place.infra_namespace.as_ref().filter(|_| layer == Layer::Infra);
+        infra
+            .or(self.environment.place.namespace.as_ref())
+            .cloned()
+            .unwrap_or_else(|| self.deployment().default_namespace())
     }
 }
 
@@ -52,11 +61,20 @@ pub struct Catalog {
 pub struct Environment {
     pub name: Name,
     pub target: Located<String>,
+    pub place: Place,
+    pub protect: bool,
+}
+
+/// The settings of an environment that the command line may replace.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Place {
     pub context: Option<String>,
     pub namespace: Option<String>,
+    pub infra_context: Option<String>,
+    pub infra_namespace: Option<String>,
     pub registry: Option<String>,
     pub pull_secret: Option<String>,
-    pub protect: bool,
 }
 
 /// What a stack declares, or what a provider brings along for each resource.
@@ -72,6 +90,8 @@ pub struct Entries {
     pub jobs: BTreeMap<Name, Job>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub services: BTreeMap<Name, Service>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub manifests: BTreeMap<Name, Manifests>,
     /// Entries that are declared but not there, so that a reference to one gets the right error, or no second one.
     #[serde(skip)]
     pub omitted: BTreeMap<(Kind, String), Omission>,
@@ -92,6 +112,7 @@ impl Entries {
             Kind::Volumes => self.volumes.keys().collect(),
             Kind::Resources => self.resources.keys().collect(),
             Kind::Jobs => self.jobs.keys().collect(),
+            Kind::Manifests => self.manifests.keys().collect(),
             Kind::Services => self.services.keys().collect(),
         }
     }
@@ -102,6 +123,7 @@ impl Entries {
             Kind::Secrets => self.secrets.get_key_value(name).map(|(name, _)| name),
             Kind::Volumes => self.volumes.get_key_value(name).map(|(name, _)| name),
             Kind::Resources => self.resources.get_key_value(name).map(|(name, _)| name),
+            Kind::Manifests => self.manifests.get_key_value(name).map(|(name, _)| name),
             Kind::Jobs => self.jobs.get_key_value(name).map(|(name, _)| name),
             Kind::Services => self.services.get_key_value(name).map(|(name, _)| name),
         }

@@ -83,6 +83,8 @@ providers:
         - -euc
         - |
           sql() { PGDATABASE="${PGDATABASE:-postgres}" psql -X -q -v ON_ERROR_STOP=1 "$@"; }
+          # On a cluster, a node learns of a ready server a moment later.
+          for _ in 1 2 3 4 5; do pg_isready -q && break; sleep 1; done
           { printf '%s\n' "$FIND"; cat <<'SQL'; } | sql
           \if :foreign
             DO $$ BEGIN RAISE 'a role or database of this name exists, and Shipway did not make it'; END $$;
@@ -108,15 +110,21 @@ providers:
           SQL
 
           export PGUSER="$NAME" PGPASSWORD="$PASSWORD" PGDATABASE="$NAME"
-          used=$(sql -tA -c "SELECT shobj_description(oid, 'pg_database') IS NOT NULL OR EXISTS (
-              SELECT FROM pg_class WHERE relowner = datdba) FROM pg_database WHERE datname = current_database()")
+          of_database() { sql -tA -c "SELECT $1 FROM pg_database WHERE datname = current_database()"; }
+          mark=$(of_database "shobj_description(oid, 'pg_database')")
+          used=$(of_database "EXISTS (SELECT FROM pg_class WHERE relowner = datdba)")
           notes=
           set --
           for file in /shipway/files/init/*; do [ ! -f "$file" ] || set -- "$@" -f "$file"; done
-          if [ $# -gt 0 ] && [ "$used" = t ]; then
+          if [ $# -gt 0 ] && [ "$used" = t ] && [ "$mark" = 'being initialized by shipway' ]; then
+            echo 'an earlier init committed a part of its work and then failed; finish it by hand and drop `init`,'
+            echo 'or delete the database with --delete-data'
+            exit 1
+          elif [ $# -gt 0 ] && { [ "$used" = t ] || [ "$mark" = 'initialized by shipway' ]; }; then
             notes='"init runs once, on an empty database, so it did not run now; change a schema with a job"'
           elif [ $# -gt 0 ]; then
             # One transaction, so that a run that is cut off leaves neither half a schema nor the mark.
+            sql -c "COMMENT ON DATABASE \"$NAME\" IS 'being initialized by shipway'"
             sql --single-transaction "$@" -c "COMMENT ON DATABASE \"$NAME\" IS 'initialized by shipway'"
           fi
           printf '{"outputs": {}, "notes": [%s]}' "$notes" >"$SHIPWAY_RESULT"
@@ -127,6 +135,7 @@ providers:
         - sh
         - -euc
         - |
+          for _ in 1 2 3 4 5; do pg_isready -q && break; sleep 1; done
           { printf '%s\n' "$FIND"; cat <<'SQL'; } | PGDATABASE="${PGDATABASE:-postgres}" psql -X -q -v ON_ERROR_STOP=1
           \if :foreign
             \echo the role or database of this name is not the one that Shipway made, and stays

@@ -1,6 +1,6 @@
 //! Chooses an environment, and decodes the stack as it is there.
 
-use shipway_schema::stack::{Environment, Stack};
+use shipway_schema::stack::{Environment, Place, Stack};
 use shipway_schema::{Deployment, Located, Name, Problem, Span, Template};
 use shipway_yaml::{Entry, Node};
 
@@ -79,9 +79,42 @@ impl<'a> Document<'a> {
         decoder.record(&settings);
         let written = settings.get("target").and_then(|target| decoder.target_name(target));
         let given = |target: &str| Located { value: target.to_owned(), span: Span::default() };
-        let target = selection.target.as_deref().map(given).or(written).unwrap_or_else(|| given(DEFAULT_TARGET));
-        let [context, namespace, registry, pull_secret] = ["context", "namespace", "registry", "pullSecret"]
-            .map(|key| Some(decoder.optional_text(&settings, key)?.value));
+        let target =
+            selection.target.as_deref().map(given).or(written.clone()).unwrap_or_else(|| given(DEFAULT_TARGET));
+        let mut setting = |key, given: &Option<String>| {
+            given.clone().or(decoder.optional_text(&settings, key).map(|text| text.value))
+        };
+        let given = &selection.place;
+        let place = Place {
+            context: setting("context", &given.context),
+            namespace: setting("namespace", &given.namespace),
+            infra_context: setting("infraContext", &given.infra_context),
+            infra_namespace: setting("infraNamespace", &given.infra_namespace),
+            registry: setting("registry", &given.registry),
+            pull_secret: setting("pullSecret", &given.pull_secret),
+        };
+        for (key, namespace) in [("namespace", &place.namespace), ("infraNamespace", &place.infra_namespace)] {
+            // A namespace may start with a digit, and is a name otherwise.
+            if let Some(wrong) = namespace
+                .as_ref()
+                .filter(|name| name.replacen(|c: char| c.is_ascii_digit(), "a", 1).parse::<Name>().is_err())
+            {
+                let problem = Problem::new(
+                    settings.get(key).map(|node| node.span).unwrap_or_default(),
+                    format!("{wrong:?} cannot be a namespace"),
+                );
+                decoder.problems.push(problem.hint("it has at most 63 lowercase letters, digits and hyphens"));
+            }
+        }
+        // The current context is whichever was used last, so an environment that went by it could land in any cluster.
+        if let Some(written) =
+            written.filter(|written| is_selected && written.value == "kube" && target.value == "kube")
+            && place.context.is_none()
+            && !decoder.met_unset
+        {
+            let problem = Problem::new(written.span, "an environment on a cluster needs `context`");
+            decoder.problems.push(problem.hint("add context: NAME; `kubectl config get-contexts` lists them"));
+        }
         let protect = decoder.flag(&settings, "protect");
         let merged = match settings.get("override").filter(|over| decoder.record(over).is_some()) {
             Some(over) => merge(&STACK, Some(root), over),
@@ -103,7 +136,7 @@ impl<'a> Document<'a> {
         let catalog = decoder.catalog(&merged);
         // Under any name, the rest of the file can still be checked.
         let stack_name = stack_name.unwrap_or_else(|| name.clone());
-        let environment = Environment { name, target, context, namespace, registry, pull_secret, protect };
+        let environment = Environment { name, target, place, protect };
         Some(Stack {
             name: stack_name,
             environment,
@@ -111,6 +144,7 @@ impl<'a> Document<'a> {
             outputs,
             classes: catalog.classes,
             providers: catalog.providers,
+            parameters: parameters.into_iter().filter_map(|(name, value)| Some((name, value?))).collect(),
         })
     }
 

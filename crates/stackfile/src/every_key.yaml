@@ -54,6 +54,23 @@ services:
     live: { tcp: http }
     docker: { init: true }
   other: { image: tool, ready: { exec: [check] } }
+manifests:
+  plain: { path: k8s, layer: infra, substitute: true, force: false, prune: false, protect: true, timeout: 9s, only: [docker] }
+  overlay: { kustomize: k8s, force: true, prune: true, requires: [manifests.plain] }
+  chart:
+    force: true
+    prune: true
+    helm:
+      chart: app
+      repo: https://charts.example.com
+      version: 1.2.3
+      release: app
+      namespace: apps
+      values: { size: 2 }
+      valuesFiles: [values.yaml]
+      kubeVersion: v1.30.0
+      apiVersions: [example.com/v1]
+      skipHooks: [cleanup]
 outputs:
   address: ${services.api.http}
 classes:
@@ -79,6 +96,8 @@ environments:
     context: prod
     namespace: every
     registry: registry.example.com/every
+    infraContext: infra
+    infraNamespace: cloud
     pullSecret: registry
     protect: true
     parameters: { count: 3 }

@@ -235,6 +235,44 @@ fn provider() -> Shape {
     Record::new("a provider", fields.into_iter().chain(entries())).shape()
 }
 
+fn manifests() -> Shape {
+    let chart = [
+        key("chart", Text, "A folder, an archive, an oci:// reference, or a name in `repo`."),
+        key("repo", Text, "The URL of a chart repository."),
+        key("version", Text, "The chart's version."),
+        key("release", Text, "The release's name. By default, the entry's."),
+        key("namespace", Text, "The release's namespace. By default, the deployment's."),
+        key("values", Any, "The chart's values."),
+        key("valuesFiles", list(Text), "Files of values, which `values` wins over."),
+        key("kubeVersion", Text, "The Kubernetes version that the chart sees."),
+        key("apiVersions", list(Text), "More API versions for the chart to see."),
+        key("skipHooks", list(Text), "The names of hooks to leave out."),
+    ];
+    let fields = [
+        key("path", Text, "A file or folder of Kubernetes objects."),
+        key("kustomize", Text, "A folder for Kustomize to render."),
+        key(
+            "helm",
+            Record { shorthand: Some("chart"), ..Record::new("a chart", chart) }.shape(),
+            "A chart for Helm to render.",
+        ),
+        key("layer", Text, "runtime (the default) or infra."),
+        key("substitute", Boolean, "Fill in the references in its scalars."),
+        key("force", Boolean, "Replace an object when an immutable field changes. By default, true."),
+        key("prune", Boolean, "Delete an object that is no longer there. By default, true."),
+        key("timeout", Text, "How long each object may take to be ready. By default, 120s."),
+        requires(),
+        protect(),
+        only(),
+    ];
+    Record {
+        either: &["path", "kustomize", "helm"],
+        shorthand: Some("path"),
+        ..Record::new("a manifests entry", fields)
+    }
+    .shape()
+}
+
 /// What an override may change.
 fn body() -> Vec<Field> {
     let class = [
@@ -246,6 +284,7 @@ fn body() -> Vec<Field> {
         key("default", Text, "The provider of resources that name none."),
     ];
     let fields = [
+        key("manifests", map(manifests()), "Kubernetes objects, applied as written."),
         key("outputs", map(Text), "Values that `shipway output` prints."),
         key("classes", map(Record::new("a class", class).shape()), "Types of resources."),
         key("providers", map(provider()), "Ways to make resources."),
@@ -263,6 +302,8 @@ pub(crate) static STACK: LazyLock<Shape> = LazyLock::new(|| {
         key("target", Text, "docker (the default) or kube."),
         key("context", Text, "The Docker or kubeconfig context."),
         key("namespace", Text, "The namespace, on clusters."),
+        key("infraContext", Text, "The kubeconfig context for the infra layer. By default, `context`."),
+        key("infraNamespace", Text, "The namespace for the infra layer. It is created if it is absent."),
         key("registry", Text, "Where built images go, for clusters."),
         key("pullSecret", Text, "The cluster's credential for the registry."),
         protect(),

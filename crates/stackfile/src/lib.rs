@@ -17,17 +17,18 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-pub use files::{FILES_LIMIT, FileReader, digest_build};
-pub use json_schema::json_schema;
-pub use secrets::{Commands, read_secrets, secret_files};
-use shipway_schema::stack::{Catalog, Stack};
+use shipway_schema::stack::{Catalog, Place, Stack};
 use shipway_schema::{Name, Problem, Sources, Span};
 use shipway_yaml::{Limits, Node, Value};
-pub use vcs::read_vcs;
 
 use crate::decode::{Decoder, Parameters};
 use crate::environment::Document;
 use crate::normalize::Normalizer;
+
+pub use files::{FILES_LIMIT, FileReader, digest_build};
+pub use json_schema::json_schema;
+pub use secrets::{Commands, read_secrets, secret_files};
+pub use vcs::read_vcs;
 
 /// The names that a stack file is looked for under.
 pub const FILE_NAMES: [&str; 2] = ["shipway.yaml", "shipway.yml"];
@@ -46,6 +47,7 @@ pub struct Selection {
     pub environment: Option<String>,
     pub target: Option<String>,
     pub name: Option<Name>,
+    pub place: Place,
     /// Parameters' values. They are plain text.
     pub set: Vec<(String, String)>,
     /// Only find the deployment: a parameter needs a value only if the stack's name or its place depends on it.
@@ -121,7 +123,7 @@ impl Loaded {
 }
 
 /// Reads at most `limit` bytes, so that a huge or endless file is refused at once.
-fn read_bytes(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
+pub fn read_bytes(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     File::open(path)?.take(limit + 1).read_to_end(&mut bytes)?;
     if bytes.len() as u64 > limit {
@@ -130,7 +132,7 @@ fn read_bytes(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-fn read_text(path: &Path, limit: u64) -> io::Result<String> {
+pub fn read_text(path: &Path, limit: u64) -> io::Result<String> {
     io::read_to_string(read_bytes(path, limit)?.as_slice())
 }
 

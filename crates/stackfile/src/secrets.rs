@@ -6,7 +6,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use shipway_schema::stack::{SecretSource, Stack};
-use shipway_schema::{Name, Problem, Secret};
+use shipway_schema::{Problem, Secret};
 
 const MOST_BYTES: u64 = 1 << 20;
 
@@ -23,7 +23,7 @@ pub fn read_secrets(
     folder: &Path,
     commands: Commands,
     problems: &mut Vec<Problem>,
-) -> BTreeMap<Name, Option<Secret>> {
+) -> BTreeMap<String, Option<Secret>> {
     let mut secrets = BTreeMap::new();
     for (name, entry) in &stack.entries.secrets {
         let (span, read, hint) = match &entry.source {
@@ -52,9 +52,9 @@ pub fn read_secrets(
             _ => Ok(text),
         });
         match checked {
-            Ok(text) => drop(secrets.insert(name.clone(), Some(text.into()))),
+            Ok(text) => drop(secrets.insert(name.to_string(), Some(text.into()))),
             Err(error) if entry.optional && error.kind() == io::ErrorKind::NotFound => {
-                drop(secrets.insert(name.clone(), None))
+                drop(secrets.insert(name.to_string(), None))
             }
             Err(error) => {
                 let message = format!("the secret {:?} is missing: {error}", name.as_str());

@@ -76,6 +76,7 @@ pub(super) async fn run(
     }?;
     let mut deployed = Deployed::open(&project.place, targets).await?;
 
+    let is_absent = goal.down && !deployed.exists();
     let (view, cancel, (sender, events)) =
         (View::new(is_tracing), settings.cancel.clone(), tokio::sync::mpsc::unbounded_channel());
     let announce = |summary: &Summary| {
@@ -93,12 +94,18 @@ pub(super) async fn run(
     }
 
     let (deployment, seconds) = (&deployed.state.deployment, began.elapsed().as_secs_f64());
-    let end = if goal.down { "down" } else { "up" };
-    say(format!("{} → {} is {end} ({seconds:.1} s)", deployment.stack, deployment.environment));
-    let publishes = |record: &shipway_schema::Record| {
-        record.op.spec["ports"].as_object().is_some_and(|ports| ports.values().any(|port| port["publish"].is_string()))
+    let end = if is_absent {
+        "not deployed here, so nothing was removed"
+    } else if goal.down {
+        "down"
+    } else {
+        "up"
     };
-    if !goal.down && deployed.state.records.values().any(publishes) {
+    say(format!("{} → {} is {end} ({seconds:.1} s)", deployment.stack, deployment.environment));
+    if !goal.down
+        && !deployed.backend.needs_forwarding()
+        && deployed.ports().iter().any(|(.., port)| port.publish.is_some())
+    {
         let entries = deployed.status().await?.entries;
         let rows = entries
             .iter()

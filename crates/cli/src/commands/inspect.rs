@@ -42,12 +42,13 @@ pub(super) fn workload(deployed: &Deployed, given: &str) -> Result<String, Failu
 
 /// Where this machine reaches an entry's ports.
 pub(super) fn addresses(entry: &EntryStatus) -> impl Iterator<Item = String> {
-    entry.published.iter().flat_map(|(port, addresses)| {
-        let scheme = ["https", "http"].into_iter().find(|scheme| port.starts_with(scheme));
-        addresses.iter().map(move |address| {
-            scheme.map_or_else(|| format!("{address} ({port})"), |scheme| format!("{scheme}://{address}"))
-        })
-    })
+    entry.published.iter().flat_map(|(port, addresses)| addresses.iter().map(|address| url(port, address)))
+}
+
+/// A URL if the port's name tells its scheme.
+pub(super) fn url(port: &str, address: &str) -> String {
+    let scheme = ["https", "http"].into_iter().find(|scheme| port.starts_with(scheme));
+    scheme.map_or_else(|| format!("{address} ({port})"), |scheme| format!("{scheme}://{address}"))
 }
 
 pub(super) async fn status(request: &Request, targets: &Targets, json: bool) -> Outcome {
@@ -62,7 +63,7 @@ pub(super) async fn status(request: &Request, targets: &Targets, json: bool) -> 
     print(format_args!("{title} ({}), {revision}", plain(&status.site)));
     let row = |entry: &EntryStatus| {
         let state = match entry.state.as_str() {
-            "running" | "ready" | "completed" => style(&entry.state).green(),
+            "running" | "ready" | "applied" | "applied" | "completed" => style(&entry.state).green(),
             "kept" | "manual" | "scheduled" => style(&entry.state).dim(),
             _ => style(&entry.state).red(),
         };

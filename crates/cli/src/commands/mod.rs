@@ -2,8 +2,10 @@
 
 mod deploy;
 mod exec;
+mod forward;
 mod init;
 mod inspect;
+mod render;
 
 use std::process::ExitCode;
 
@@ -22,28 +24,26 @@ pub(crate) async fn run(cli: Cli, targets: &Targets, is_tracing: bool) -> Outcom
         Command::Init => init::init(request),
         Command::Check { json } => deploy::check(request, targets, json),
         Command::Plan { deploy, json, exit_code } => {
-            let goal = Goal { names: deploy.names, delete_data: deploy.data.delete_data(), ..Goal::default() };
-            deploy::plan(
-                request,
-                targets,
-                &goal,
-                &Settings { refresh: deploy.refresh, ..Settings::default() },
-                json,
-                exit_code,
-            )
-            .await
+            let (goal, settings) = deploy.split();
+            deploy::plan(request, targets, &goal, &settings, json, exit_code).await
         }
         Command::Up { deploy, wait } => {
-            let goal = Goal { names: deploy.names, delete_data: deploy.data.delete_data(), ..Goal::default() };
-            let settings = Settings { refresh: deploy.refresh, timeout: wait.timeout, ..Settings::default() };
-            deploy::run(request, targets, &goal, settings, is_tracing).await
+            let (goal, settings) = deploy.split();
+            deploy::run(request, targets, &goal, Settings { timeout: wait.timeout, ..settings }, is_tracing).await
         }
+        Command::Forward { names } => forward::forward(request, targets, &names).await,
+        Command::Render { select, reveal } => render::render(request, targets, &select.goal(), reveal),
         Command::Down { data, wait } => {
             let goal = Goal { down: true, delete_data: data.delete_data(), ..Goal::default() };
             deploy::run(request, targets, &goal, Settings { timeout: wait.timeout, ..Settings::default() }, is_tracing)
                 .await
         }
         Command::Status { json } => inspect::status(request, targets, json).await,
+        Command::Logs { follow: false, .. } if request.file.as_ref().is_some_and(|file| !file.exists()) => {
+            Err(Error::refused("-f names a stack file, and that one is not there")
+                .hint("to keep printing new lines, write --follow")
+                .into())
+        }
         Command::Logs { names, follow, tail } => {
             inspect::logs(request, targets, shipway_exec::LogRequest { names, follow, tail }).await
         }

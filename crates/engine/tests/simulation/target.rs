@@ -10,7 +10,7 @@ use shipway_exec::{
     Backend, Connection, Error, ExecRequest, ExecSession, Executor, Holder, Lock, LogLine, LogRequest, Preview, Result,
     Run, Sites, Store, Stored, Target, WorkloadStatus,
 };
-use shipway_ops::{StepCall, StepRunner};
+use shipway_ops::{StepCall, StepRunner, Stepped};
 use shipway_schema::spec::{op_type, output};
 use shipway_schema::{Action, Digest, Json, Output, Outputs, Resolved, Retention, Site, State};
 
@@ -179,7 +179,7 @@ impl<T: OpType> Executor for Keeps<T> {
 
 #[async_trait]
 impl StepRunner for Simulated {
-    async fn run_step(&self, call: StepCall<'_>, run: &Run<'_>) -> Result<(Option<Vec<u8>>, Vec<String>)> {
+    async fn run_step(&self, call: StepCall<'_>, run: &Run<'_>) -> Result<Stepped> {
         let request: Json = serde_json::from_str(&call.request).unwrap();
         let server = run.op().stored_in.as_ref().unwrap();
         assert!(
@@ -193,7 +193,7 @@ impl StepRunner for Simulated {
         } else {
             self.change(|world| world.things.remove(&name)).await;
         }
-        Ok((Some(br#"{"outputs": {}}"#.to_vec()), Vec::new()))
+        Ok(Stepped { ending: Ok(Vec::new()), result: Some(br#"{"outputs": {}}"#.to_vec()) })
     }
 }
 

@@ -18,6 +18,7 @@ impl Decoder<'_> {
             resources: self.of_kind(node, Kind::Resources, &mut omitted, Self::resource),
             jobs: self.of_kind(node, Kind::Jobs, &mut omitted, Self::job),
             services: self.of_kind(node, Kind::Services, &mut omitted, Self::service),
+            manifests: self.of_kind(node, Kind::Manifests, &mut omitted, Self::manifests),
             omitted,
         }
     }

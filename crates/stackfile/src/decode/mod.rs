@@ -4,6 +4,7 @@
 
 mod container;
 mod entries;
+mod manifests;
 mod provider;
 mod service;
 

@@ -13,7 +13,14 @@ impl Decoder<'_> {
     pub(super) fn job(&mut self, node: &Node) -> Option<Job> {
         let schedule = node.get("schedule").and_then(|schedule| {
             self.parsed(schedule, "a schedule", |text| match text.split_whitespace().count() {
-                5 => Ok(text.to_owned()),
+                5 if text.split_whitespace().zip([59, 23, 31, 12, 7]).all(|(field, most)| {
+                    field
+                        .split(|c: char| !c.is_ascii_digit())
+                        .all(|number| number.parse().map_or(number.is_empty(), |number: u32| number <= most))
+                }) =>
+                {
+                    Ok(text.to_owned())
+                }
                 1 if text.starts_with('@') => Ok(text.to_owned()),
                 _ => Err("write five cron fields, such as \"0 3 * * *\"".into()),
             })

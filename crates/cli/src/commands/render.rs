@@ -1,0 +1,21 @@
+//! `render`: the stack as plain YAML, for tools that apply it themselves.
+
+use super::Outcome;
+pub(super) fn render(request: &Request, targets: &Targets, goal: &Goal, reveal: bool) -> Outcome {
+    let reading = if reveal { Reading::Everything } else { Reading::NoSecrets };
+    let mut project = Project::load(request, targets, reading)?;
+    if project.place.target == "docker" && request.selection.target.is_none() {
+        let mut on_a_cluster = request.clone();
+        on_a_cluster.selection.target = Some("kube".into());
+        project = Project::load(&on_a_cluster, targets, reading)?;
+    }
+    let rendered = project.render(targets, goal, reveal)?;
+    for document in &rendered.documents {
+        print(format_args!(
+            "---\n{}",
+            serde_saphyr::to_string(document).cannot("write YAML")?.strip_suffix('\n').unwrap_or_default()
+        ));
+    }
+    rendered.notes.iter().for_each(|note| say(format!("note: {}", plain(note))));
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,74 @@
+//! Deploys to Kubernetes: services, jobs and providers' steps as workloads, and any manifests as they are.
+
+mod api;
+mod apply;
+mod backend;
+mod cluster;
+mod config;
+mod diagnose;
+mod image;
+mod inspect;
+mod job;
+mod kinds;
+mod lock;
+mod mirror;
+mod namespace;
+mod object;
+mod patch;
+mod pod;
+mod render;
+mod service;
+mod state;
+mod step;
+mod sweep;
+mod verdict;
+mod volume;
+mod wait;
+mod workloads;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use shipway_exec::{Backend, Connection, Rendered, Result, Target};
+use shipway_ops::Builder;
+use shipway_schema::{Json, Plan, Secret};
+
+/// The target `kube`.
+pub struct KubeTarget {
+    builder: Arc<dyn Builder>,
+}
+
+impl KubeTarget {
+    pub fn new(builder: impl Builder + 'static) -> Self {
+        Self { builder: Arc::new(builder) }
+    }
+}
+
+#[async_trait]
+impl Target for KubeTarget {
+    fn name(&self) -> &'static str {
+        "kube"
+    }
+
+    fn container_schema(&self) -> Json {
+        patch::container_schema()
+    }
+
+    fn volume_schema(&self) -> Json {
+        patch::object_schema()
+    }
+
+    async fn connect(&self, connection: Connection) -> Result<Arc<dyn Backend>> {
+        Ok(Arc::new(backend::Kube::connect(connection, Arc::clone(&self.builder)).await?))
+    }
+
+    fn render(
+        &self,
+        connection: &Connection,
+        plan: &Plan,
+        secrets: Option<&BTreeMap<String, Option<Secret>>>,
+    ) -> Result<Rendered> {
+        render::render(connection, plan, secrets)
+    }
+}

@@ -1,0 +1,76 @@
+//! A volume is a claim. It is bound when a pod needs it, so nothing waits for that here.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use shipway_exec::{Error, Executor, Preview, Result, Run};
+use shipway_schema::spec::{VolumeSpec, op_type, output};
+use shipway_schema::{Action, Json, Output, Outputs, Retention};
+
+use crate::api::{is_leaving, name, uid};
+use crate::apply::rejected;
+use crate::cluster::Cluster;
+use crate::kinds::Served;
+use crate::verdict::{Verdict, Wanted};
+use crate::workloads::claim;
+
+pub(crate) struct EnsureVolume(pub Arc<Cluster>);
+
+fn outputs(wanted: &Wanted, live: &Json) -> Outputs {
+    [
+        (output::NAME.into(), Output::plain(name(live))),
+        (output::INSTANCE.into(), Output::plain(uid(live))),
+        wanted.mark(live),
+    ]
+    .into()
+}
+
+impl EnsureVolume {
+    async fn judge(&self, spec: &VolumeSpec, run: &Run<'_>) -> Result<(Wanted, Verdict)> {
+        let wanted = Wanted::at_home(&self.0.owner, claim(&self.0.owner, spec), run);
+        match self.0.verdict(&wanted, run).await? {
+            Verdict::Rejected(_, failure) => Err(rejected(&run.op().description, &failure)),
+            Verdict::Immutable(live, why) if !is_leaving(&live) => {
+                let error =
+                    Error::refused(format!("{} holds data, and its claim's {}", run.op().description, why.join(", ")));
+                Err(error.hint("write it as it was, or declare a volume of another name and move the data"))
+            }
+            verdict => Ok((wanted, verdict)),
+        }
+    }
+}
+
+#[async_trait]
+impl Executor for EnsureVolume {
+    type Spec = VolumeSpec;
+    const OP_TYPE: &'static str = op_type::ENSURE_VOLUME;
+
+    fn retention(&self, _: &VolumeSpec) -> Retention {
+        Retention::Data
+    }
+
+    async fn preview(&self, spec: &VolumeSpec, run: &Run<'_>) -> Result<Preview> {
+        Ok(match self.judge(spec, run).await? {
+            (wanted, Verdict::Unchanged(live)) => Preview::unchanged(outputs(&wanted, &live)),
+            (wanted, Verdict::Changed(live, details)) => {
+                Preview::new(Action::Update).details(details).outputs(outputs(&wanted, &live))
+            }
+            _ => Preview::new(Action::Create)
+                .details(run.was_deployed().then_some("it was removed, and its data with it; a new one starts empty"))
+                .outputs([(output::NAME.into(), Output::plain(spec.name.as_str()))].into()),
+        })
+    }
+
+    async fn execute(&self, spec: &VolumeSpec, run: &Run<'_>) -> Result<Outputs> {
+        let (wanted, verdict) = self.judge(spec, run).await?;
+        Ok(outputs(&wanted, &*self.0.carry_out(&wanted, verdict, &run.op().description, run).await?))
+    }
+
+    async fn delete(&self, spec: &VolumeSpec, run: &Run<'_>) -> Result<()> {
+        let served = Served::known("PersistentVolumeClaim");
+        match self.0.still_of_op(&served, &self.0.owner.home, spec.name.as_str(), run).await? {
+            Some(live) => self.0.delete(&served, &live, run).await,
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,199 @@
+//! One op for each Kubernetes object, ordered only where it must be.
+
+use std::collections::{BTreeSet, HashMap};
+
+use shipway_schema::manifest::{
+    Hole, Layer, ManifestSource, Manifests, NamespaceSpec, Object, ObjectSpec, Piece, group_and_kind,
+};
+use shipway_schema::spec::op_type;
+use shipway_schema::stack::Data;
+use shipway_schema::{After, Expr, Json, Kind, Name, Op, Problem, Site, Span, Stage, Tie};
+
+use crate::Inputs;
+use crate::lowering::Lowering;
+use crate::scope::Scope;
+
+/// What an op's place in the order depends on.
+struct Placed<'a> {
+    op: Op,
+    entry: &'a Manifests,
+    object: &'a Object,
+    /// The categories of its namespace and of its kind's definition.
+    stands_on: [String; 2],
+}
+
+fn is_foundation(object: &Object) -> bool {
+    matches!(group_and_kind(&object.body), ("", "Namespace") | ("apiextensions.k8s.io", "CustomResourceDefinition"))
+}
+
+/// These put themselves in the way of other requests, before the pods behind them can answer.
+fn intercepts(object: &Object) -> bool {
+    let (group, kind) = group_and_kind(&object.body);
+    group == "admissionregistration.k8s.io" || kind == "APIService"
+}
+
+impl<'a> Lowering<'a> {
+    pub fn manifests(&mut self, scope: &Scope<'_>) {
+        let Inputs { stack, folder, .. } = self.inputs;
+        let (mut placed, mut owners) = (Vec::new(), HashMap::new());
+        for (name, entry) in &stack.entries.manifests {
+            if stack.environment.target.value == "docker" {
+                let problem = Problem::new(entry.span, "manifests need a cluster, and this environment is on Docker");
+                self.out.problems.push(problem.hint("add only: [kube], or choose an environment on a cluster"));
+            }
+            let requires = self.requires(scope, &entry.requires);
+            for object in folder.manifests.get(name).into_iter().flatten() {
+                let one = self.object(scope, name, entry, object, &requires);
+                match owners.insert(one.op.identity.clone(), &object.origin) {
+                    None => placed.push(one),
+                    Some(first) => {
+                        let message = format!("{} is in both {first} and {}", one.op.description, object.origin);
+                        self.out.problems.push(Problem::new(entry.span, message).hint("remove one"));
+                    }
+                }
+            }
+        }
+        order(&mut placed);
+        let infra = stack.namespace(Layer::Infra);
+        let category = format!("Infra/namespace/{infra}");
+        let is_declared = placed.iter().any(|one| one.op.provides.contains(&category));
+        let is_wanted =
+            stack.environment.place.infra_namespace.is_some() || placed.iter().any(|one| one.stands_on[0] == category);
+        if is_wanted && !is_declared && stack.environment.target.value != "docker" {
+            let (id, description) = (format!("namespaces.{infra}"), format!("namespace {infra}"));
+            let op = Op::new(id.as_str().into(), op_type::ENSURE_NAMESPACE, description, NamespaceSpec { name: infra });
+            self.add(Op { site: Site::Infra, provides: vec![category], protect: scope.protect, ..op }, Span::default());
+        }
+        placed.into_iter().for_each(|one| self.add(one.op, one.entry.span));
+    }
+
+    fn object(
+        &mut self,
+        scope: &Scope<'_>,
+        name: &Name,
+        entry: &'a Manifests,
+        object: &'a Object,
+        requires: &[After],
+    ) -> Placed<'a> {
+        let ((group, kind), metadata) = (group_and_kind(&object.body), &object.body["metadata"]);
+        let (own, written) = (
+            metadata["name"].as_str().unwrap_or_default(),
+            metadata["namespace"].as_str().filter(|name| !name.is_empty()),
+        );
+        let release = if let ManifestSource::Helm(chart) = &entry.source { chart.namespace.as_deref() } else { None };
+        let namespace = written.or(release).map_or_else(|| self.inputs.stack.namespace(entry.layer), str::to_owned);
+        let site = if entry.layer == Layer::Infra { Site::Infra } else { Site::Main };
+        let within = if is_foundation(object) { "" } else { namespace.as_str() };
+        let identity = format!("{kind}.{group}:{within}:{own}");
+        let stands_on = [format!("{site:?}/namespace/{within}"), format!("{site:?}/kind/{kind}.{group}")];
+
+        let spec = ObjectSpec {
+            object: self.filled(scope, object, &object.body, &mut String::new()),
+            origin: object.origin.clone(),
+            namespace,
+            never_replaced: !entry.force,
+            once: object.once,
+            kind_may_change: false,
+        };
+        let description =
+            format!("{kind} {}{own}", written.map(|namespace| format!("{namespace}/")).unwrap_or_default());
+        let mut op =
+            Op::new(scope.id(Kind::Manifests, name).child(&identity), op_type::APPLY_OBJECT, description, spec);
+        (op.site, op.after, op.identity) = (site, requires.to_vec(), Some(format!("{site:?} {identity}")));
+        (op.never_pruned, op.protect) = (!entry.prune, scope.protect || entry.protect);
+        op.timeout_ms = entry.timeout.map(|timeout| timeout.as_millis() as u64);
+        op.provides.push(op.id.entry().to_owned());
+        let (names, defined) = (&object.body["spec"]["names"], object.body["spec"]["group"].as_str());
+        match (is_foundation(object), names["kind"].as_str().zip(defined)) {
+            (true, Some((kind, group))) => op.provides.push(format!("{site:?}/kind/{kind}.{group}")),
+            (true, None) => op.provides.push(format!("{site:?}/namespace/{own}")),
+            (false, _) => {}
+        }
+        Placed { op, entry, object, stands_on }
+    }
+
+    /// `value`, which stands at `pointer` in the object, with its holes filled.
+    fn filled(&mut self, scope: &Scope<'_>, object: &Object, value: &Json, pointer: &mut String) -> Expr {
+        if let Some(hole) = object.holes.get(pointer) {
+            return self.hole(scope, hole, pointer, object);
+        }
+        if object.holes.is_empty() {
+            return Expr::literal(value.clone());
+        }
+        let mut below = |step: &str, value| {
+            let length = pointer.len();
+            *pointer += &format!("/{}", step.replace('~', "~0").replace('/', "~1"));
+            let filled = self.filled(scope, object, value, pointer);
+            pointer.truncate(length);
+            filled
+        };
+        match value {
+            Json::Array(items) => {
+                Expr::list(items.iter().enumerate().map(|(index, item)| below(&index.to_string(), item)))
+            }
+            Json::Object(fields) => Expr::object(fields.iter().map(|(key, value)| (key.clone(), below(key, value)))),
+            scalar => Expr::literal(scalar.clone()),
+        }
+    }
+
+    fn hole(&mut self, scope: &Scope<'_>, hole: &Hole, pointer: &str, object: &Object) -> Expr {
+        let is_secret_data = group_and_kind(&object.body) == ("", "Secret")
+            && ["/data/", "/stringData/"].iter().any(|start| pointer.starts_with(start));
+        let pieces = hole.pieces.iter().map(|piece| match piece {
+            Piece::Secret(name) => Expr::secret(name),
+            Piece::Text(template) => {
+                let value = self.value(scope, template);
+                if !is_secret_data {
+                    self.forbid_secrets(&value, &format!("an object other than a Secret's data ({})", object.origin));
+                }
+                value.expr
+            }
+        });
+        match pieces.collect::<Vec<_>>() {
+            pieces if hole.is_typed && pieces.len() == 1 => {
+                pieces[0].as_text().and_then(|text| Data::typed(&text)).map_or_else(|| pieces[0].clone(), Expr::literal)
+            }
+            pieces => Expr::concat(pieces),
+        }
+    }
+}
+
+/// Namespaces and definitions come before what is in them, a chart's hooks around the rest, and webhooks last. Runtime
+/// objects are applied before infra ones, and awaited after them.
+fn order(placed: &mut [Placed<'_>]) {
+    let waits = |one: &Placed<'_>| !one.op.after.is_empty() || !one.op.needs.is_empty();
+    let foundations: HashMap<String, bool> =
+        placed.iter().filter_map(|one| Some((one.op.provides.get(1)?.clone(), waits(one)))).collect();
+    let mut phases: HashMap<String, BTreeSet<(i8, i64)>> = HashMap::new();
+    for one in placed.iter().filter(|one| !is_foundation(one.object)) {
+        phases.entry(one.op.id.entry().to_owned()).or_default().insert(one.object.phase);
+    }
+    for one in placed.iter_mut().filter(|one| !is_foundation(one.object)) {
+        let (entry, phase) = (one.op.id.entry().to_owned(), one.object.phase);
+        let earlier = phases[&entry].range(..phase).next_back();
+        // What waits for something to be ready has its own place: in its layer's, it could wait for itself.
+        let is_free = !waits(one)
+            && phases[&entry].len() == 1
+            && !one.stands_on.iter().any(|category| foundations.get(category) == Some(&true));
+        if !one.op.after.is_empty() || earlier.is_some() || foundations.contains_key(&one.stands_on[1]) {
+            one.op.spec["kind_may_change"] = true.into();
+        }
+        let (op, layer) = (&mut one.op, one.entry.layer);
+        op.after.extend(one.stands_on.iter().map(After::ready));
+        op.after.extend(earlier.map(|earlier| After::ready(format!("{entry}/phase/{earlier:?}"))));
+        op.provides.extend((phases[&entry].len() > 1).then(|| format!("{entry}/phase/{phase:?}")));
+        let peers = if is_free { format!("{layer:?}/ordinary") } else { format!("{entry}/ordinary/{phase:?}") };
+        if intercepts(one.object) {
+            op.after.push(After::new(peers, Stage::Applied, Tie::Order));
+        } else {
+            op.provides.push(peers);
+        }
+        if is_free {
+            op.provides.push(format!("{layer:?}"));
+            op.after.push(match layer {
+                Layer::Runtime => After::new(format!("{:?}", Layer::Infra), Stage::Ready, Tie::Wait),
+                Layer::Infra => After::new(format!("{:?}", Layer::Runtime), Stage::Applied, Tie::Order),
+            });
+        }
+    }
+}

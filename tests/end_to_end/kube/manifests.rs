@@ -1,0 +1,278 @@
+//! Applying plain manifests, charts and overlays.
+
+use serde_json::{Value as Json, json};
+use shipway_conformance::{App, Site};
+
+use super::{Kube, apply, kubectl, object};
+
+pub fn config_map(name: &str, value: &str) -> String {
+    format!("---\napiVersion: v1\nkind: ConfigMap\nmetadata: {{ name: {name} }}\ndata: {{ key: {value} }}\n")
+}
+
+pub fn job(name: &str, script: &str) -> String {
+    let container =
+        format!("{{ name: a, image: 'localhost:5555/library/busybox:1.37', command: [sh, -c, '{script}'] }}");
+    format!(
+        "---\napiVersion: batch/v1\nkind: Job\nmetadata: {{ name: {name} }}\nspec: {{ backoffLimit: 0, template: {{ spec: {{ restartPolicy: Never, containers: [{container}] }} }} }}\n"
+    )
+}
+
+/// Defines the kind `Widget` in the group `GROUP.example.com`.
+pub fn definition(group: &str, properties: Json) -> String {
+    let open = json!({ "type": "object", "x-kubernetes-preserve-unknown-fields": true });
+    let schema = json!({ "type": "object", "properties": { "spec": { "type": "object", "properties": properties }, "status": open } });
+    let version = json!({ "name": "v1", "served": true, "storage": true, "subresources": { "status": {} }, "schema": { "openAPIV3Schema": schema } });
+    let spec = json!({ "group": format!("{group}.example.com"), "scope": "Namespaced", "names": { "kind": "Widget", "plural": "widgets" }, "versions": [version] });
+    let metadata = json!({ "name": format!("widgets.{group}.example.com") });
+    format!(
+        "---\n{}\n",
+        json!({ "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": metadata, "spec": spec })
+    )
+}
+
+pub fn with_manifests(text: &str) -> App<'static> {
+    let app = App::new(&Kube, "manifests: { all: { path: k8s } }");
+    app.write("k8s/all.yaml", text);
+    app
+}
+
+fn get(app: &App<'_>, what: &str) -> Json {
+    object(&format!("{what} -n {}", app.name))
+}
+
+#[test]
+fn folder_deploys_with_no_stack_file_and_plans_by_field() {
+    let secret =
+        |value| format!("---\napiVersion: v1\nkind: Secret\nmetadata: {{ name: s }}\nstringData: {{ {value} }}\n");
+    let app =
+        with_manifests(&(config_map("a", "no") + &config_map("b", "1.10") + &secret("one: hunter2, two: swordfish")));
+    std::fs::remove_file(app.path().join("shipway.yaml")).unwrap();
+    let flags = format!("-f k8s --name {}", app.name);
+    app.run("up -f k8s").exits(2).says("--name");
+    app.ok(&format!("up {flags}")).says("+ ConfigMap a");
+    assert_eq!([&get(&app, "configmap a")["data"]["key"], &get(&app, "configmap b")["data"]["key"]], ["no", "1.10"]);
+
+    app.write("k8s/all.yaml", config_map("a", "yes") + &secret("one: changed-it"));
+    let plan = app
+        .ok(&format!("plan {flags}"))
+        .says("data.key \"no\" → \"yes\"")
+        .says("- ConfigMap b")
+        .says("data.one (secret) changed")
+        .says("data.two (secret) removed");
+    let all = plan.text()
+        + &app.ok(&format!("plan --json {flags}")).text()
+        + &app.ok(&format!("up -vv {flags}")).text()
+        + &Kube.public_text(&app.owner());
+    assert!(["hunter2", "changed-it", "aHVudGVyMg", "Y2hhbmdlZC1pdA"].iter().all(|secret| !all.contains(secret)));
+    assert_eq!(get(&app, "secret s")["data"], json!({ "one": "Y2hhbmdlZC1pdA==" }));
+
+    kubectl(&format!(
+        "patch configmap a -n {} -p {}",
+        app.name,
+        json!({ "data": { "key": "edited", "theirs": "kept" } })
+    ));
+    app.ok(&format!("up {flags}")).says("\"edited\" → \"yes\"");
+    assert_eq!(get(&app, "configmap a")["data"], json!({ "key": "yes", "theirs": "kept" }));
+    app.ok(&format!("plan --exit-code {flags}"));
+    app.ok(&format!("down {flags}"));
+    assert_eq!(app.inventory(), Default::default());
+}
+
+#[test]
+fn definition_and_its_objects_apply_in_one_run_upgrades_included() {
+    let app = with_manifests("");
+    let widget = |spec: &str| {
+        format!(
+            "---\napiVersion: {0}.example.com/v1\nkind: Widget\nmetadata: {{ name: w, namespace: {0}-apps }}\nspec: {spec}\n",
+            app.name
+        )
+    };
+    let namespace = format!("---\napiVersion: v1\nkind: Namespace\nmetadata: {{ name: {}-apps }}\n", app.name);
+    let size = json!({ "type": "integer", "description": "large ".repeat(140_000) });
+    app.write("k8s/all.yaml", widget("{ size: 1 }") + &definition(&app.name, json!({ "size": size })) + &namespace);
+    app.up();
+    app.write(
+        "k8s/all.yaml",
+        widget("{ size: 1, colour: red }")
+            + &definition(&app.name, json!({ "size": size, "colour": { "type": "string" } }))
+            + &namespace,
+    );
+    app.up();
+    assert_eq!(object(&format!("widgets.{0}.example.com w -n {0}-apps", app.name))["spec"]["colour"], "red");
+
+    app.write("k8s/all.yaml", "");
+    app.up().says("= CustomResourceDefinition").says("= Namespace").says("- Widget").says("manifests all: skipped");
+    app.ok("status").says("kept");
+    app.destroy();
+    assert!(object(&format!("crd widgets.{}.example.com", app.name)).is_null());
+}
+
+#[test]
+fn only_an_immutable_field_replaces() {
+    let claim = |class| {
+        format!(
+            "---\napiVersion: v1\nkind: PersistentVolumeClaim\nmetadata: {{ name: c }}\nspec: {{ storageClassName: {class}, accessModes: [ReadWriteOnce], resources: {{ requests: {{ storage: 1Mi }} }} }}\n"
+        )
+    };
+    let app = with_manifests(&(job("j", "echo one") + &claim("first")));
+    app.up();
+    let uids = || ["job j", "pvc c"].map(|what| get(&app, what)["metadata"]["uid"].clone());
+    let before = uids();
+
+    app.write("k8s/all.yaml", job("j", "echo two").replace("Never", "Sometimes") + &claim("first"));
+    app.run("up").exits(2).says("k8s/all.yaml, document 1").says("restartPolicy");
+    app.write("k8s/all.yaml", job("j", "echo two") + &claim("second"));
+    app.run("up").exits(2).says("That deletes its data").says("--delete-data=manifests.all");
+    app.edit("path: k8s", "path: k8s, force: false");
+    app.run("up --delete-data").exits(2).says("force: false");
+    assert_eq!(uids(), before);
+
+    app.edit(", force: false", "");
+    app.ok("up --delete-data=manifests.all").says("Job j replace: spec.template cannot change");
+    assert!(uids().iter().zip(&before).all(|(now, before)| now != before));
+    app.write("k8s/all.yaml", job("j", "echo it broke; exit 5"));
+    app.run("up").exits(1).says("exited with code 5").says("│ it broke");
+}
+
+#[test]
+fn collision_is_refused_with_the_full_list_and_adopted_with_its_uid() {
+    let app = with_manifests("");
+    let namespace = format!("---\napiVersion: v1\nkind: Namespace\nmetadata: {{ name: {} }}\n", app.name);
+    app.write("k8s/all.yaml", namespace.clone() + &config_map("a", "ours") + &config_map("b", "ours"));
+    apply(&namespace);
+    for name in ["a", "b"] {
+        kubectl(&format!("create configmap {name} --from-literal=key=theirs -n {}", app.name));
+    }
+    let before = get(&app, "configmap a");
+    app.run("up").exits(2).says("ConfigMap a exists").says("ConfigMap b exists").says("the Namespace").says("--adopt");
+    assert_eq!((get(&app, "configmap a"), app.inventory()), (before.clone(), Default::default()));
+    app.ok("up --adopt").says("adopted");
+    app.ok("plan --exit-code");
+    assert_eq!(get(&app, "configmap a")["metadata"]["uid"], before["metadata"]["uid"]);
+    app.ok("down --delete-data");
+    assert!(object(&format!("namespace {}", app.name))["metadata"]["deletionTimestamp"].is_null());
+}
+
+#[test]
+fn object_moves_between_entries_and_what_is_not_pruned_keeps_its_namespace() {
+    let app = App::new(&Kube, "manifests: { one: { path: one.yaml }, two: { path: two.yaml, prune: false } }");
+    app.write("one.yaml", config_map("a", "a"));
+    app.write("two.yaml", "");
+    app.up();
+    let uid = get(&app, "configmap a")["metadata"]["uid"].clone();
+    app.write("two.yaml", config_map("a", "a"));
+    app.run("up").exits(2).says("in both one.yaml, document 1 and two.yaml, document 1");
+    app.write("one.yaml", "");
+    app.up().says("moved to manifests.two").never_says("- ConfigMap");
+    app.ok("down --delete-data").says("left in place");
+    assert_eq!(get(&app, "configmap a")["metadata"]["uid"], uid);
+    assert!(object(&format!("namespace {}", app.name))["metadata"]["deletionTimestamp"].is_null());
+}
+
+#[test]
+fn bad_manifest_is_named_and_nothing_is_deleted() {
+    let app = with_manifests(&config_map("a", "a"));
+    app.up();
+    let cases = [
+        ("kind: [", 2),
+        ("apiVersion: v1\nkind: Gadget\nmetadata: { name: g }", 2),
+        ("apiVersion: v1\nkind: ConfigMap\nmetadata: { name: b }\ndatta: {}", 1),
+    ];
+    for (document, code) in cases {
+        app.write("k8s/all.yaml", config_map("c", "c") + "---\n" + document);
+        app.run("up").exits(code).says("k8s/all.yaml, document 2");
+        assert!(get(&app, "configmap a").is_object());
+    }
+}
+
+#[test]
+fn state_of_five_mebibytes_that_do_not_compress_deploys_and_updates() {
+    let app = with_manifests("");
+    let mut dice = 1_u64;
+    let mut noise = || -> String {
+        let bytes = (0..500_000).map(|_| {
+            dice = dice.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+            (dice >> 56) as u8
+        });
+        format!("'{}'", data_encoding::BASE64.encode(&bytes.collect::<Vec<_>>()))
+    };
+    (0..8).for_each(|at| drop(app.write(&format!("k8s/{at}.yaml"), config_map(&format!("big-{at}"), &noise()))));
+    app.up();
+    let changed = noise();
+    app.write("k8s/3.yaml", config_map("big-3", &changed));
+    app.up().says("1 to change, 7 unchanged");
+    assert_eq!(get(&app, "configmap big-3")["data"]["key"], changed.trim_matches('\''));
+}
+
+#[test]
+fn references_are_substituted_only_where_asked() {
+    let stack = "parameters: { word: 'a: b' }\nsecrets: { made: { generate: {} } }\nmanifests: { plain: { path: plain.yaml }, filled: { path: filled.yaml, substitute: true } }";
+    let app = App::new(&Kube, stack);
+    app.write("plain.yaml", config_map("plain", "'${parameters.word}'"));
+    let secret =
+        "---\napiVersion: v1\nkind: Secret\nmetadata: { name: s }\nstringData: { url: 'pw=${secrets.made}' }\n";
+    app.write("filled.yaml", config_map("filled", "'${parameters.word} ${their.own} $HOME'") + secret);
+    app.up();
+    assert_eq!(
+        ["plain", "filled"].map(|name| get(&app, &format!("configmap {name}"))["data"]["key"].clone()),
+        ["${parameters.word}", "a: b ${their.own} $HOME"]
+    );
+    assert_eq!(
+        get(&app, "secret s")["data"]["url"],
+        data_encoding::BASE64.encode(format!("pw={}", app.output("secrets.made")).as_bytes())
+    );
+    app.write("filled.yaml", config_map("filled", "'${secrets.made}'"));
+    app.run("up").exits(2).says("a secret cannot go into");
+}
+
+#[test]
+fn chart_and_overlay_are_rendered_by_the_real_tools() {
+    let app = App::new(
+        &Kube,
+        "manifests:\n  chart: { helm: { chart: ./chart, values: { word: set } } }\n  overlay: { kustomize: overlay }",
+    );
+    app.write("overlay/kustomization.yaml", "namePrefix: over-\nresources: [a.yaml]\n");
+    app.write("overlay/a.yaml", config_map("a", "a"));
+    app.write("chart/Chart.yaml", "apiVersion: v2\nname: app\nversion: 1.0.0\n");
+    app.write("chart/templates/map.yaml", config_map("main", "{{ .Values.word }}-{{ .Release.Name }}"));
+    let hook = |name: &str, events: &str| {
+        job(name, "sleep 1").replace(" }\nspec", &format!(", annotations: {{ helm.sh/hook: '{events}' }} }}\nspec"))
+    };
+    app.write(
+        "chart/templates/hooks.yaml",
+        hook("before", "pre-install,pre-upgrade") + &hook("cleanup", "post-delete") + &hook("probe", "test"),
+    );
+    app.run("up").exits(2).says("hook \"cleanup\" is for post-delete");
+    app.edit("values:", "skipHooks: [cleanup], values:");
+    app.up();
+    assert_eq!(
+        [&get(&app, "configmap main")["data"]["key"], &get(&app, "configmap over-a")["data"]["key"]],
+        ["set-chart", "a"]
+    );
+    assert!(
+        get(&app, "job before")["status"]["conditions"][0]["lastTransitionTime"].as_str()
+            <= get(&app, "configmap main")["metadata"]["creationTimestamp"].as_str()
+    );
+    assert!(get(&app, "job probe").is_null() && get(&app, "job cleanup").is_null());
+
+    app.write("chart/templates/map.yaml", config_map("main", "x{{ randAlphaNum 20 }}"));
+    app.run("up").exits(2).says("app/templates/map.yaml is different each time");
+}
+
+#[test]
+fn webhook_comes_after_what_it_would_block() {
+    let app = with_manifests("");
+    let hook = json!({
+        "name": "never.example.com", "sideEffects": "None", "admissionReviewVersions": ["v1"], "timeoutSeconds": 1,
+        "clientConfig": { "service": { "name": "absent", "namespace": app.name } },
+        "objectSelector": { "matchLabels": { "shipway.dev/stack": app.name } },
+        "rules": [{ "apiGroups": [""], "apiVersions": ["v1"], "resources": ["configmaps"], "operations": ["CREATE"] }],
+    });
+    let webhook = json!({ "apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingWebhookConfiguration", "metadata": { "name": app.name }, "webhooks": [hook] });
+    app.write(
+        "k8s/all.yaml",
+        (0..60).fold(format!("{webhook}\n"), |all, at| all + &config_map(&format!("z{at}"), "a")),
+    );
+    app.up().never_says("failed calling webhook");
+    app.destroy();
+}
