@@ -1,12 +1,13 @@
 //! The command line. Its comments are the help text, and `docs/cli.md` is made from them.
 
-use shipway_schema::manifest::Layer;
-use shipway_schema::stack::Place;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{ArgAction, Args, Parser, Subcommand};
-use shipway_engine::{DeleteData, Request, Selection};
+use shipway_engine::{DeleteData, Goal, Request, Selection};
+use shipway_exec::Settings;
+use shipway_schema::manifest::Layer;
+use shipway_schema::stack::Place;
 use shipway_schema::{Name, units};
 
 /// Deploys an app with its databases and secrets from one file

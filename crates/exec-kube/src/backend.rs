@@ -1,19 +1,22 @@
 //! What the rest of Shipway sees of a deployment's one or two clusters.
 
+use std::sync::atomic::AtomicU8;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::sync::atomic::{AtomicU8};
 
-use async_trait::{async_trait};
-use futures::stream::{BoxStream};
-use shipway_exec::{Backend, Connection, ExecRequest, ExecSession, Holder, Lock, LogLine, LogRequest, Result, Sites, Tunnel, WorkloadStatus};
-use shipway_ops::{Builder};
-use shipway_ops::lease::{Heartbeat};
-use shipway_registry::{Answer};
+use async_trait::async_trait;
+use futures::stream::BoxStream;
+use shipway_exec::{
+    Backend, Connection, ExecRequest, ExecSession, Holder, Lock, LogLine, LogRequest, Result, Sites, Tunnel,
+    WorkloadStatus,
+};
+use shipway_ops::Builder;
+use shipway_ops::lease::Heartbeat;
+use shipway_registry::Answer;
 use shipway_schema::{Site, State};
 
-use crate::{config, image, job, namespace, object, service, volume};
 use crate::api::{Api, is_leaving, name};
 use crate::cluster::{Cluster, Memo, Owner, annotation, annotation_of, label, label_of, role};
+use crate::{config, image, job, namespace, object, service, volume};
 
 pub(crate) struct Kube {
     pub connection: Connection,

@@ -1,17 +1,17 @@
 //! Gathers why an object is not ready: its conditions, its events and its pods' last lines.
 
-use std::sync::{Arc};
+use std::sync::Arc;
 
-use futures::{TryStreamExt};
-use futures::future::{join_all};
-use shipway_exec::{Error};
-use shipway_ops::lines::{TAIL};
+use futures::TryStreamExt;
+use futures::future::join_all;
+use shipway_exec::Error;
+use shipway_ops::lines::TAIL;
 use shipway_readiness::{Crash, Verdict as Readiness, explain, unmet_conditions};
-use shipway_schema::{Json};
+use shipway_schema::Json;
 
 use crate::api::{encoded, items, name, text, uid};
-use crate::cluster::{Cluster};
-use crate::kinds::{Served};
+use crate::cluster::Cluster;
+use crate::kinds::Served;
 
 impl Cluster {
     /// The last warnings about an object. One who may not read events goes without.

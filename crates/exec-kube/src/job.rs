@@ -1,18 +1,18 @@
 //! Runs a job to completion, and keeps its CronJob if it has a schedule. A Job stays until the next run, for its logs.
 
-use std::sync::{Arc};
+use std::sync::Arc;
 
-use async_trait::{async_trait};
+use async_trait::async_trait;
 use shipway_exec::{ErrorKind, Executor, Preview, Result, Run};
 use shipway_ops::workload::{differences, preview_job};
-use shipway_readiness::{Verdict as Readiness};
-use shipway_schema::{Action, Json, Outputs, Retention};
+use shipway_readiness::Verdict as Readiness;
 use shipway_schema::spec::{JobSpec, op_type};
+use shipway_schema::{Action, Json, Outputs, Retention};
 
-use crate::api::{is_leaving};
-use crate::apply::{Survey};
-use crate::backend::{Kube};
-use crate::service::{Objects};
+use crate::api::is_leaving;
+use crate::apply::Survey;
+use crate::backend::Kube;
+use crate::service::Objects;
 use crate::verdict::{Verdict, Wanted};
 
 pub(crate) struct RunJob(pub Arc<Kube>);

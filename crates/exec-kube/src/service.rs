@@ -1,22 +1,22 @@
 //! Keeps a service's Deployment, Service and Ingresses as its spec says, and backs out of a rollout that fails.
 
-use std::sync::{Arc};
+use std::sync::Arc;
 
-use async_trait::{async_trait};
-use futures::future::{try_join_all};
-use http::{Method};
-use serde_json::{json};
+use async_trait::async_trait;
+use futures::future::try_join_all;
+use http::Method;
+use serde_json::json;
 use shipway_exec::{Error, ErrorKind, Executor, Preview, Result, Run};
 use shipway_ops::workload::{check_service, differences};
-use shipway_schema::{Action, Impact, Json, Output, Outputs};
 use shipway_schema::spec::{ServiceSpec, op_type};
+use shipway_schema::{Action, Impact, Json, Output, Outputs};
 
 use crate::api::{ReplyExt, items, name, text};
-use crate::apply::{Survey};
-use crate::backend::{Kube};
+use crate::apply::Survey;
+use crate::backend::Kube;
 use crate::cluster::{annotation, annotation_of};
-use crate::kinds::{Served};
-use crate::mirror::{View};
+use crate::kinds::Served;
+use crate::mirror::View;
 use crate::verdict::{Verdict, Wanted};
 use crate::workloads::{Made, Maker};
 

@@ -1,7 +1,19 @@
 //! `forward`: listens on this machine, and passes each connection to a service.
 
-use super::Outcome;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use shipway_engine::{Deployed, Request, Targets};
+use shipway_exec::{Backend, Error, ResultExt};
+use shipway_schema::spec::Protocol;
 use tokio::net::TcpListener;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::Outcome;
+use crate::commands::inspect::{addresses, open_existing, url, workload};
+use crate::terminal::{plain, print, say, table};
+
 pub(super) async fn forward(request: &Request, targets: &Targets, names: &[String]) -> Outcome {
     let deployed = open_existing(request, targets).await?;
     let names: Vec<_> = names.iter().map(|name| workload(&deployed, name)).collect::<Result<_, _>>()?;

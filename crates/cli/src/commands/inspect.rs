@@ -63,7 +63,7 @@ pub(super) async fn status(request: &Request, targets: &Targets, json: bool) -> 
     print(format_args!("{title} ({}), {revision}", plain(&status.site)));
     let row = |entry: &EntryStatus| {
         let state = match entry.state.as_str() {
-            "running" | "ready" | "applied" | "applied" | "completed" => style(&entry.state).green(),
+            "running" | "ready" | "applied" | "completed" => style(&entry.state).green(),
             "kept" | "manual" | "scheduled" => style(&entry.state).dim(),
             _ => style(&entry.state).red(),
         };

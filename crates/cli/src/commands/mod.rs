@@ -11,7 +11,7 @@ use std::process::ExitCode;
 
 use clap::CommandFactory;
 use shipway_engine::{Failure, Goal, Targets};
-use shipway_exec::Settings;
+use shipway_exec::{Error, Settings};
 
 use crate::args::{Cli, Command};
 use crate::terminal::print;

@@ -1,6 +1,13 @@
 //! `render`: the stack as plain YAML, for tools that apply it themselves.
 
+use std::process::ExitCode;
+
+use shipway_engine::{Goal, Project, Reading, Request, Targets};
+use shipway_exec::ResultExt;
+
 use super::Outcome;
+use crate::terminal::{plain, print, say};
+
 pub(super) fn render(request: &Request, targets: &Targets, goal: &Goal, reveal: bool) -> Outcome {
     let reading = if reveal { Reading::Everything } else { Reading::NoSecrets };
     let mut project = Project::load(request, targets, reading)?;
