@@ -30,3 +30,7 @@ services:
 
 outputs:
   database: ${resources.orders.url}
+
+environments:
+  # shipway up -e cluster --context NAME --registry HOST/PATH; then shipway forward -e cluster --context NAME
+  cluster: { target: kube }

@@ -168,8 +168,9 @@ fn rendered_stack_serves_when_kubectl_applies_it() {
     kubectl(&format!("create namespace {}", app.name));
     apply(&app.ok("render --reveal").stdout);
     kubectl(&format!("rollout status deployment/web -n {}", app.name));
-    assert_eq!(
-        kubectl(&format!("exec deployment/web -n {} -- printenv VERSION A B", app.name)),
-        "revealed\nno\n0755\n"
+    let variables = kubectl(&format!("exec deployment/web -n {} -- env", app.name));
+    assert!(
+        ["VERSION=revealed", "A=no", "B=0755"].iter().all(|set| variables.lines().any(|line| line == *set)),
+        "{variables}"
     );
 }
