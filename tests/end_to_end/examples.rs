@@ -1,5 +1,7 @@
 //! The examples do what their files say, on every target.
 
+use shipway_conformance::Outcome;
+use shipway_conformance::scenarios::data::{PASSWORD, shared_server};
 use shipway_conformance::{App, Site};
 
 use crate::testbed::repository;
@@ -20,12 +22,29 @@ fn shop_stores_a_row_and_reads_it_back(site: &dyn Site) {
     app.destroy();
 }
 
-#[test]
-fn shop_on_docker() {
-    shop_stores_a_row_and_reads_it_back(&crate::docker::Docker);
+fn stores_reads_and_writes_all_three(site: &dyn Site) {
+    let app = example(site, "stores");
+    let read_back = |outcome: Outcome| {
+        ["Postgres", "Redis", "the bucket"]
+            .iter()
+            .fold(outcome, |outcome, store| outcome.says(&format!("│ read back from {store}")))
+    };
+    read_back(app.up());
+    let key = app.output("resources.files.secret_key");
+    app.ok("down");
+    // The bucket and its key outlive a restart, and a step that runs again keeps them.
+    app.edit("curl -K /etc/curl.conf -X PUT -d \"read back from the bucket\" \"$OBJECT\"; ", "");
+    app.ok("up --refresh").says("│ read back from the bucket");
+    assert_eq!(app.output("resources.files.secret_key"), key);
+    app.stack("resources: { s3: { class: s3.server } }");
+    app.ok("up --delete-data").says("✓ resource files removed");
+    app.destroy();
+
+    let ((_server, host, port), mut shared) = (shared_server(site), example(site, "stores"));
+    shared.environment = "shared".into();
+    shared.set("POSTGRES_ADMIN_PASSWORD", PASSWORD);
+    shared.ok(&format!("up try-postgres --set host={host} --set port={port}")).says("│ read back from Postgres");
+    assert!(shared.instances("postgres").is_empty());
 }
 
-#[test]
-fn shop_on_kube() {
-    shop_stores_a_row_and_reads_it_back(&crate::kube::Kube);
-}
+on_both_targets! { shop_stores_a_row_and_reads_it_back stores_reads_and_writes_all_three }

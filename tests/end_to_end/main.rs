@@ -2,6 +2,24 @@
 
 #![allow(clippy::unwrap_used)]
 
+/// Makes two tests of each function that takes a site.
+macro_rules! on_both_targets {
+    ($($name:ident)*) => {$(
+        mod $name {
+            #[test]
+            fn docker() {
+                super::$name(&crate::docker::Docker);
+            }
+
+            #[test]
+            fn kube() {
+                super::$name(&crate::kube::Kube);
+            }
+        }
+    )*};
+}
+
+mod chaos;
 mod docker;
 mod examples;
 mod install;

@@ -1,5 +1,7 @@
 //! Every check and every test, the quick ones first.
 
+use std::process::Command;
+
 use anyhow::Result;
 
 use crate::shell::{build_with, command, files, run as step};
@@ -32,9 +34,26 @@ fn shell_scripts() -> Result<Vec<String>> {
 }
 
 pub fn end_to_end(filters: &[&str]) -> Result<()> {
+    step(tests()?.args(filters))
+}
+
+pub fn chaos(arguments: &[&str]) -> Result<()> {
+    let [kills, seed, target] =
+        [(0, "100"), (1, "1"), (2, "")].map(|(at, default)| arguments.get(at).copied().unwrap_or(default));
+    step(
+        tests()?
+            .arg(format!("every_killed_run_converges::{target}"))
+            .arg("--show-output")
+            .env("SHIPWAY_TEST_KILLS", kills)
+            .env("SHIPWAY_TEST_SEED", seed),
+    )
+}
+
+fn tests() -> Result<Command> {
     testbed::up()?;
     let binary = build_with(BUILD)?;
     // The scenarios mostly wait, so more of them run at once than there are cores.
     let mut tests = command("cargo test --locked --workspace --test end_to_end -- --test-threads 4");
-    step(tests.args(filters).env("SHIPWAY_TEST_BINARY", binary).env("SHIPWAY_TEST_KUBECONFIG", testbed::kubeconfig()))
+    tests.env("SHIPWAY_TEST_BINARY", binary).env("SHIPWAY_TEST_KUBECONFIG", testbed::kubeconfig());
+    Ok(tests)
 }

@@ -125,6 +125,9 @@ pub(crate) enum Command {
         #[command(flatten)]
         deploy: DeployArgs,
 
+        /// Build and push the images, and save the plan for `apply`
+        #[arg(long, value_name = "FILE")]
+        out: Option<PathBuf>,
         /// Print the changes and the ops as JSON
         #[arg(long)]
         json: bool,
@@ -143,6 +146,21 @@ pub(crate) enum Command {
         wait: WaitArgs,
     },
 
+    /// Carry out a saved plan. It needs no checkout, only the secrets' sources
+    Apply {
+        /// What `plan --out` wrote
+        #[arg(value_name = "FILE")]
+        plan: PathBuf,
+        #[command(flatten)]
+        wait: WaitArgs,
+    },
+    /// Deploy an earlier revision as a new one. Resources and volumes are left alone, and no job runs
+    Rollback {
+        /// [default: the one before, or after a failed deploy the last that succeeded]
+        revision: Option<u64>,
+        #[command(flatten)]
+        wait: WaitArgs,
+    },
     /// Remove what runs. Volumes, databases and generated secrets are kept
     Down {
         #[command(flatten)]
@@ -159,6 +177,24 @@ pub(crate) enum Command {
         json: bool,
     },
 
+    /// List the deployments in the engine or cluster
+    List {
+        /// Print them as JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// List the last revisions
+    History {
+        /// Print them as JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Draw the ops and what each waits for
+    Graph {
+        /// The language to draw in
+        #[arg(long, value_enum, default_value_t)]
+        format: crate::graph::Format,
+    },
     /// Print what services and jobs have logged, with secrets masked
     Logs {
         /// The services and jobs [default: all]
@@ -244,6 +280,9 @@ impl SelectArgs {
 pub(crate) struct DeployArgs {
     #[command(flatten)]
     select: SelectArgs,
+    /// Make a resource anew if its provider or inputs have changed. The old data is kept
+    #[arg(long, value_name = "resources.NAME", value_delimiter = ',')]
+    replace: Vec<String>,
     /// Take over objects that exist already under the stack's names
     #[arg(long)]
     adopt: bool,
@@ -258,7 +297,7 @@ pub(crate) struct DeployArgs {
 impl DeployArgs {
     pub fn split(self) -> (Goal, Settings) {
         (
-            Goal { delete_data: self.data.delete_data(), ..self.select.goal() },
+            Goal { replace: self.replace, delete_data: self.data.delete_data(), ..self.select.goal() },
             Settings { refresh: self.refresh, adopt: self.adopt, ..Settings::default() },
         )
     }

@@ -3,10 +3,12 @@
 mod args;
 mod commands;
 mod diagnostics;
+mod graph;
 mod live;
 mod plan_view;
 mod progress;
 mod terminal;
+mod watch;
 
 use shipway_exec_docker::DockerTarget;
 use std::process::ExitCode;

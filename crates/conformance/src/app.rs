@@ -79,6 +79,15 @@ impl<'a> App<'a> {
         self.folder = other;
     }
 
+    /// Leaves it with an empty folder.
+    pub fn empty_checkout(&mut self) {
+        self.folder = TempDir::new().unwrap();
+    }
+
+    pub fn cache(&self) -> PathBuf {
+        std::env::temp_dir().join(format!("shipway-cache-{}", self.owner()))
+    }
+
     pub fn path(&self) -> &Path {
         self.folder.path()
     }
@@ -113,7 +122,12 @@ impl<'a> App<'a> {
 
     pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = self.site.shipway();
-        command.args(arguments).current_dir(self.path()).env("SHIPWAY_ENV", &self.environment).envs(&self.variables);
+        command
+            .args(arguments)
+            .current_dir(self.path())
+            .env("SHIPWAY_ENV", &self.environment)
+            .env("SHIPWAY_CACHE", self.cache())
+            .envs(&self.variables);
         command
     }
 
@@ -194,6 +208,7 @@ impl<'a> App<'a> {
 impl Drop for App<'_> {
     fn drop(&mut self) {
         self.site.purge(&self.owner());
+        drop(fs::remove_dir_all(self.cache()));
     }
 }
 

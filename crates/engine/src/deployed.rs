@@ -1,23 +1,24 @@
 //! A deployment in its target, and the runs that change it.
 
-use std::collections::HashSet;
-use std::sync::Arc;
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
 
 use shipway_exec::{Backend, Error, Journal, Lock, Position, Previewed, Report, Session, Settings, Sites, read_state};
 use shipway_ops::{lease, random_hex};
 use shipway_planner::Goal;
-use shipway_schema::{Change, Plan, Secret, State, Update};
+use shipway_schema::{Action, Change, Digest, Op, Plan, Revision, Site, State, Update};
 
 use crate::{Failure, Place, Project, Summary, Targets};
-
-const REPLACED_SECRETS: usize = 100;
 
 pub struct Deployed {
     pub backend: Arc<dyn Backend>,
     /// Empty where nothing was ever deployed.
     pub state: State,
-    position: Position,
-    sites: Sites,
+    pub(crate) position: Position,
+    pub(crate) sites: Sites,
+    pub(crate) targets: Targets,
+    /// The results of the `prepare` steps that this process has run.
+    pub(crate) fresh: Mutex<BTreeMap<Digest, String>>,
 }
 
 /// A plan, and what it would change.
@@ -25,6 +26,10 @@ pub struct Prepared {
     pub plan: Plan,
     pub summary: Summary,
     previewed: Previewed,
+    /// All that the stack wants, of which a narrowed plan has a part.
+    pub(crate) declared: Vec<Op>,
+    /// The state that the plan is for, if entries were renamed or replaced.
+    moved: Option<State>,
 }
 
 impl Prepared {
@@ -39,8 +44,16 @@ impl Deployed {
     pub async fn open(place: &Place, targets: &Targets) -> Result<Self, Failure> {
         let backend = targets.get(&place.target)?.connect(place.connection.clone()).await?;
         let state = State::new(place.connection.deployment.clone(), backend.identity(), random_hex(32)?.into());
-        let mut deployed =
-            Self { sites: Arc::clone(&backend).executors(), backend, state, position: Position::default() };
+        let mut sites = Arc::clone(&backend).executors();
+        sites.at(Site::Main).extend(&targets.1);
+        let mut deployed = Self {
+            sites,
+            backend,
+            state,
+            position: Position::default(),
+            targets: targets.clone(),
+            fresh: Mutex::default(),
+        };
         deployed.observe().await?;
         Ok(deployed)
     }
@@ -73,18 +86,44 @@ impl Deployed {
         settings.redactor.add_state(&self.state);
         project.secrets.values().flatten().for_each(|secret| settings.redactor.add(secret.expose()));
 
-        let goal =
-            Goal { protect: project.stack.as_ref().is_some_and(|stack| stack.environment.protect), ..goal.clone() };
-        let plan = shipway_planner::plan(project.ops(&self.state.site), project.blobs.clone(), &self.state, &goal)?;
-        let settings = &with_named(settings, &plan, &goal);
-        let previewed = self.session(&plan, project, settings).preview().await.map_err(Failure::Before)?;
+        let goal = Goal {
+            protect: goal.protect || project.stack.as_ref().is_some_and(|stack| stack.environment.protect),
+            ..goal.clone()
+        };
+        let mut declared = self.declared(project, &self.state, &goal, settings).await?;
+        let moved = if goal.down {
+            None
+        } else {
+            shipway_planner::settle(&self.state, &project.renames, &goal.replace, &declared)?
+        };
+        let (moved, told) = moved.map(|moved| (Some(moved.state), moved.told)).unwrap_or_default();
+        let state = moved.as_ref().unwrap_or(&self.state);
+        if moved.is_some() {
+            declared = self.declared(project, state, &goal, settings).await?;
+        }
+        let plan = shipway_planner::plan(declared.clone(), project.blobs.clone(), state, &goal)?;
+        let settings = &for_plan(settings, &plan, &goal, project);
+        let mut previewed = self.session(&plan, state, project, settings).preview().await.map_err(Failure::Before)?;
+        for (change, told) in
+            previewed.changes.iter_mut().filter_map(|change| told.get(change.op.as_str()).map(|told| (change, told)))
+        {
+            change.action = change.action.max(Action::Update);
+            change.details.insert(0, told.clone());
+        }
+        previewed.writes |= moved.is_some();
         let notes = if goal.down { Vec::new() } else { project.notes() };
-        let summary = Summary::new(&self.state, self.backend.describe(), &previewed.changes, notes, &goal);
-        Ok(Prepared { plan, summary, previewed })
+        let summary = Summary::new(state, self.backend.describe(), &previewed.changes, notes, &goal);
+        Ok(Prepared { plan, summary, previewed, declared, moved })
     }
 
-    fn session<'a>(&'a self, plan: &'a Plan, project: &'a Project, settings: &'a Settings) -> Session<'a> {
-        Session { plan, state: &self.state, sites: &self.sites, secrets: &project.secrets, settings }
+    fn session<'a>(
+        &'a self,
+        plan: &'a Plan,
+        state: &'a State,
+        project: &'a Project,
+        settings: &'a Settings,
+    ) -> Session<'a> {
+        Session { plan, state, sites: &self.sites, secrets: &project.secrets, settings }
     }
 
     /// Brings the deployment to `goal`. `announce` is shown the plan that is carried out, just before it is.
@@ -97,17 +136,32 @@ impl Deployed {
         settings: &Settings,
         announce: impl FnOnce(&Summary),
     ) -> Result<(), Failure> {
+        self.run_if(project, goal, settings, |_, _| Ok(()), announce).await
+    }
+
+    /// The same, for a plan that `allows` has no objection to. It is asked again if the plan is made again under the lock.
+    pub(crate) async fn run_if(
+        &mut self,
+        project: &Project,
+        goal: &Goal,
+        settings: &Settings,
+        allows: impl Fn(&Self, &Prepared) -> Result<(), Failure>,
+        announce: impl FnOnce(&Summary),
+    ) -> Result<(), Failure> {
         let mut prepared = self.prepare(project, goal, settings).await?;
+        allows(self, &prepared)?;
         let has_leftovers = self.position.is_unfinished() || self.backend.has_leftovers(&self.state);
-        if !prepared.previewed.writes && !has_leftovers {
+        if !prepared.previewed.writes && !has_leftovers && !self.completes_a_run(goal) {
             announce(&prepared.summary);
             let journal = Journal::new(&*self.backend, self.state.clone(), self.position);
             journal
                 .close(Error::failed("the deployment changed while this run looked at it").hint("run it again"))
                 .await;
-            let settings = with_named(settings, &prepared.plan, goal);
+            let settings = for_plan(settings, &prepared.plan, goal, project);
             return outcome(
-                self.session(&prepared.plan, project, &settings).execute(prepared.previewed, &journal).await,
+                self.session(&prepared.plan, &self.state, project, &settings)
+                    .execute(prepared.previewed, &journal)
+                    .await,
             );
         }
 
@@ -117,6 +171,7 @@ impl Deployed {
             if has_leftovers || read_state(&*self.backend).await?.1 != self.position {
                 self.observe().await?;
                 prepared = self.prepare(project, goal, settings).await?;
+                allows(self, &prepared)?;
             }
             announce(&prepared.summary);
             let (report, state) = self.execute(prepared, project, goal, settings, &*lock).await;
@@ -128,6 +183,11 @@ impl Deployed {
         result.and(released.map_err(|error| Failure::During(Report { errors: vec![error], ..Report::default() })))
     }
 
+    /// Whether success makes a revision although nothing changes, since the run that changed it did not succeed.
+    fn completes_a_run(&self, goal: &Goal) -> bool {
+        goal.names.is_empty() && goal.layers.is_empty() && goal.held.is_empty() && self.state.is_ahead_of_its_revision()
+    }
+
     async fn execute(
         &self,
         prepared: Prepared,
@@ -136,24 +196,22 @@ impl Deployed {
         settings: &Settings,
         lock: &dyn Lock,
     ) -> (Report, State) {
-        let Prepared { plan, previewed, summary } = prepared;
-        let settings = Settings { cancel: settings.cancel.child_token(), ..with_named(settings, &plan, goal) };
-        let journal = Journal::new(&*self.backend, self.state.clone(), self.position);
-
-        let todays: Vec<Secret> = project.secrets.values().flatten().cloned().collect();
-        // A log outlives the secret in it, so the last ones that were replaced are still masked.
-        let known: HashSet<_> = todays.iter().map(Secret::expose).collect();
-        let replaced = self.state.secrets.iter().filter(|secret| !known.contains(secret.expose())).take(if goal.down {
-            usize::MAX
-        } else {
-            REPLACED_SECRETS
-        });
-        let secrets: Vec<_> = todays.iter().chain(replaced).cloned().collect();
-        if secrets != self.state.secrets {
+        let Prepared { plan, previewed, summary, moved, .. } = prepared;
+        let settings = Settings { cancel: settings.cancel.child_token(), ..for_plan(settings, &plan, goal, project) };
+        let before = moved.as_ref().unwrap_or(&self.state);
+        let journal = Journal::new(&*self.backend, before.clone(), self.position);
+        if moved.is_some()
+            && let Err(error) = journal.rewrite().await
+        {
+            return (Report { errors: vec![error], ..Report::default() }, self.state.clone());
+        }
+        let secrets = before.secrets_with(&project.secrets);
+        if secrets != before.secrets && !goal.down {
             journal.record(Update::Secrets(secrets));
         }
 
-        let mut executing = std::pin::pin!(self.session(&plan, project, &settings).execute(previewed, &journal));
+        let mut executing =
+            std::pin::pin!(self.session(&plan, before, project, &settings).execute(previewed, &journal));
         let mut report = tokio::select! {
             report = &mut executing => report,
             () = lock.lost() => {
@@ -163,8 +221,10 @@ impl Deployed {
                 report
             }
         };
-        if report.succeeded() && summary.alters {
-            journal.record(Update::Revision(self.state.revision + 1));
+        if report.succeeded() {
+            journal.record(Update::Success(
+                (summary.alters || self.completes_a_run(goal)).then(|| revision(project, goal, &summary)),
+            ));
         }
 
         let state = journal.with_state(State::clone);
@@ -188,8 +248,28 @@ impl Deployed {
     }
 }
 
-fn with_named(settings: &Settings, plan: &Plan, goal: &Goal) -> Settings {
+fn revision(project: &Project, goal: &Goal, summary: &Summary) -> Revision {
+    const MOST_NAMED: usize = 50;
+    let (holder, command) = (lease::this_process(), if goal.down { "down" } else { "up" });
+    let changed = summary.lines.iter().filter(|line| {
+        line.action != Action::Keep
+            && !["images.", "builds.", "network"].iter().any(|kind| line.entry.starts_with(kind))
+    });
+    Revision {
+        number: summary.revision + 1,
+        time: jiff::Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string(),
+        by: format!("{}@{}", holder.user, holder.host),
+        command: project.command.clone().unwrap_or_else(|| {
+            [command.to_owned()].into_iter().chain(goal.names.clone()).collect::<Vec<_>>().join(" ")
+        }),
+        changed: changed.map(|line| line.description.clone()).take(MOST_NAMED).collect(),
+        commit: project.folder.vcs.as_ref().map(|vcs| vcs.revision.clone()),
+    }
+}
+
+fn for_plan(settings: &Settings, plan: &Plan, goal: &Goal, project: &Project) -> Settings {
     Settings {
+        folder: project.place.connection.folder.clone(),
         delete_data: goal.delete_data.clone(),
         named: plan.ops.iter().map(|op| &op.id).filter(|op| goal.names(op)).cloned().collect(),
         ..settings.clone()

@@ -3,8 +3,13 @@
 //! [`Project::load`] reads a stack, [`Deployed::open`] reaches its deployment, and [`Deployed::run`] brings the one
 //! to the other.
 
+mod aside;
 mod deployed;
+mod listing;
+mod prepare;
 mod project;
+mod rollback;
+mod saved;
 mod source;
 mod status;
 mod summary;
@@ -13,12 +18,16 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use shipway_exec::{Error, ErrorKind, Executor, Registry, Report, Target};
+use shipway_schema::spec::OpType;
+use shipway_schema::{Problem, Sources};
+
 pub use deployed::{Deployed, Prepared};
+pub use listing::{Listed, list};
 pub use project::{Place, Project, Reading};
-use shipway_exec::{Error, ErrorKind, Report, Target};
+pub use saved::SavedPlan;
 pub use shipway_planner::Goal;
 pub use shipway_schema::DeleteData;
-use shipway_schema::{Problem, Sources};
 pub use shipway_stackfile::{FILE_NAMES, Selection};
 pub use status::{EntryStatus, Status};
 pub use summary::{Line, Summary};
@@ -33,9 +42,9 @@ pub struct Request {
     pub mirrors: BTreeMap<String, String>,
 }
 
-/// The targets that this program can deploy to.
+/// The targets that this program can deploy to, and the executors that it adds to each.
 #[derive(Clone, Default)]
-pub struct Targets(Vec<Arc<dyn Target>>);
+pub struct Targets(Vec<Arc<dyn Target>>, Registry);
 
 impl Targets {
     /// A stack file may name these whether or not this program has them.
@@ -44,6 +53,16 @@ impl Targets {
     pub fn with(mut self, target: impl Target + 'static) -> Self {
         self.0.push(Arc::new(target));
         self
+    }
+
+    /// Lets stacks use another op type, on every target.
+    pub fn with_executor(mut self, executor: impl Executor) -> Self {
+        self.1.register(executor);
+        self
+    }
+
+    fn op_types(&self) -> BTreeMap<String, OpType> {
+        OpType::built_in().into_iter().chain(self.1.op_types()).collect()
     }
 
     pub fn names(&self) -> Vec<&'static str> {

@@ -2,11 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::Arc;
 
 use shipway_exec::{Connection, Rendered, ResultExt};
-use shipway_planner::{BlockSchemas, Folder, Goal, Inputs, Lowered, lower};
+use shipway_planner::{BlockSchemas, Folder, Goal, Inputs, Lowered, PrepareResult, lower};
+use shipway_schema::spec::OpType;
 use shipway_schema::stack::{Catalog, Stack};
-use shipway_schema::{Blobs, Deployment, Op, Problem, Secret, Sources, Span, State};
+use shipway_schema::{Blobs, Deployment, Digest, Name, Op, Problem, Secret, Sources, Span, State};
 use shipway_stackfile::{Commands, FileReader, Loaded, Selection, digest_build, read_secrets, read_vcs, secret_files};
 
 use crate::{Failure, Request, Targets, source};
@@ -30,16 +32,28 @@ pub struct Place {
 }
 
 /// A stack that is free of mistakes, in one environment.
+#[derive(Clone)]
 pub struct Project {
     pub place: Place,
     /// None for a deployment that is known only by its name.
     pub stack: Option<Stack>,
     pub(crate) secrets: BTreeMap<String, Option<Secret>>,
     pub(crate) blobs: Blobs,
+    /// The ops of a saved plan or an earlier revision, in the place of the stack's.
+    pub(crate) given: Option<Vec<Op>>,
+    /// See [`shipway_planner::renames`].
+    pub(crate) renames: BTreeMap<String, String>,
+    /// What the history calls the run, if not `up` or `down`.
+    pub(crate) command: Option<String>,
+    pub(crate) sources: Arc<Sources>,
+    pub(crate) folder: Folder,
     built_in: Catalog,
-    folder: Folder,
     blocks: BTreeMap<String, BlockSchemas>,
+    op_types: BTreeMap<String, OpType>,
 }
+
+static NO_ORIGINS: BTreeMap<String, Name> = BTreeMap::new();
+static NOTHING_PREPARED: BTreeMap<Digest, PrepareResult> = BTreeMap::new();
 
 impl Project {
     pub fn load(request: &Request, targets: &Targets, reading: Reading) -> Result<Self, Failure> {
@@ -61,7 +75,11 @@ impl Project {
         if let Some(stack) = project.stack.as_ref().filter(|_| reading != Reading::NoSecrets) {
             project.secrets.extend(read_secrets(stack, &project.place.connection.folder, commands, &mut problems));
         }
-        if problems.is_empty() { Ok(project) } else { Err(Failure::Input(in_order(problems), sources)) }
+        if problems.is_empty() {
+            Ok(Self { sources: sources.into(), ..project })
+        } else {
+            Err(Failure::Input(in_order(problems), sources))
+        }
     }
 
     /// Finds the deployment, for a command that deploys nothing. It reads no secret and no other file, and with a
@@ -76,7 +94,7 @@ impl Project {
         }
     }
 
-    fn new(
+    pub(crate) fn new(
         request: &Request,
         targets: &Targets,
         path: &Path,
@@ -113,6 +131,11 @@ impl Project {
             )
         });
         Ok(Self {
+            given: None,
+            command: None,
+            sources: Arc::default(),
+            renames: stack.as_ref().map(shipway_planner::renames).unwrap_or_default(),
+            op_types: targets.op_types(),
             place: Place { target: target.unwrap_or_else(|| Targets::STANDARD[0].to_owned()), connection },
             stack,
             secrets: BTreeMap::new(),
@@ -123,7 +146,7 @@ impl Project {
         })
     }
 
-    fn read_manifests(&mut self, sources: &mut Sources, problems: &mut Vec<Problem>) {
+    pub(crate) fn read_manifests(&mut self, sources: &mut Sources, problems: &mut Vec<Problem>) {
         let mut reader = shipway_manifests::Reader {
             folder: &self.place.connection.folder,
             sources,
@@ -140,7 +163,7 @@ impl Project {
     /// The stack as documents for other tools. Without `reveal`, they hold no secret.
     pub fn render(&self, targets: &Targets, goal: &Goal, reveal: bool) -> Result<Rendered, Failure> {
         let state = State::new(self.place.connection.deployment.clone(), String::new(), "".into());
-        let plan = shipway_planner::plan(self.ops(""), self.blobs.clone(), &state, goal)?;
+        let plan = shipway_planner::plan(self.ops(), self.blobs.clone(), &state, goal)?;
         Ok(targets.get(&self.place.target)?.render(&self.place.connection, &plan, reveal.then_some(&self.secrets))?)
     }
 
@@ -177,17 +200,32 @@ impl Project {
         lower(self.inputs(stack, site))
     }
 
-    fn inputs<'a>(&'a self, stack: &'a Stack, site: &'a str) -> Inputs<'a> {
-        Inputs { stack, built_in: &self.built_in, site, folder: &self.folder, blocks: &self.blocks }
+    pub(crate) fn inputs<'a>(&'a self, stack: &'a Stack, site: &'a str) -> Inputs<'a> {
+        Inputs {
+            stack,
+            built_in: &self.built_in,
+            site,
+            folder: &self.folder,
+            blocks: &self.blocks,
+            op_types: &self.op_types,
+            origins: &NO_ORIGINS,
+            prepared: &NOTHING_PREPARED,
+        }
     }
 
-    /// The stack's ops. For a project that was only located, they tell what is declared and no more.
-    pub(crate) fn ops(&self, site: &str) -> Vec<Op> {
-        self.stack.as_ref().map(|stack| self.lower_stack(stack, site).ops).unwrap_or_default()
+    /// The stack's ops, as far as they can be told with no deployment.
+    pub fn ops(&self) -> Vec<Op> {
+        self.stack.as_ref().map(|stack| self.lower_stack(stack, "").ops).unwrap_or_default()
     }
 
     /// Names the blocks that are for other targets, and the manifests that are empty.
     pub(crate) fn notes(&self) -> Vec<(String, String)> {
+        if let Some(command) = self.command.as_ref().filter(|command| command.starts_with("rollback")) {
+            return vec![(
+                command.clone(),
+                "it uses today's secrets, leaves resources and volumes alone, and runs no job".into(),
+            )];
+        }
         let Some(entries) = self.stack.as_ref().map(|stack| &stack.entries) else { return Vec::new() };
         let services =
             entries.services.iter().map(|(name, service)| (format!("service {name}"), &service.workload.main.blocks));
@@ -207,7 +245,7 @@ impl Project {
 }
 
 /// A mistake that shows in several environments, or for several resources of one provider, is one mistake.
-fn in_order(mut problems: Vec<Problem>) -> Vec<Problem> {
+pub(crate) fn in_order(mut problems: Vec<Problem>) -> Vec<Problem> {
     problems.sort();
     problems.dedup_by(|one, other| (one.span, &one.message) == (other.span, &other.message));
     problems

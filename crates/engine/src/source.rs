@@ -32,7 +32,8 @@ fn bare_manifests(path: &Path, key: &str, selection: &Selection, targets: &Targe
     }
     let environment = selection.environment.as_deref().unwrap_or(Deployment::DEFAULT_ENVIRONMENT);
     let path = Template::text(&path.to_string_lossy(), Span::default());
-    let stack = json!({ "manifests": { "all": { key: path } }, "environments": { environment: {} } });
+    let source = if key == "helm" { json!({ "chart": path, "release": selection.name }) } else { json!(path) };
+    let stack = json!({ "manifests": { "all": { key: source } }, "environments": { environment: {} } });
     let selection = Selection { target: selection.target.clone().or_else(|| Some("kube".into())), ..selection.clone() };
     let mut loaded = shipway_stackfile::parse("-f", &stack.to_string(), &selection, &targets.names());
     loaded.sources.hide("-f");

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use shipway_exec::{Error, Replica};
+use shipway_schema::manifest::group_and_kind;
 use shipway_schema::spec::{PortSpec, op_type, output};
-use shipway_schema::{Deployment, Name, Output, Presence, Record, Retention};
+use shipway_schema::{Deployment, Name, Output, Presence, Record, Retention, Site};
 
 use crate::Deployed;
 
@@ -40,12 +41,12 @@ impl Deployed {
         let mut entries = Vec::new();
         for record in self.state.records.values() {
             let (kind, name) = record.op.description.split_once(' ').unwrap_or((&record.op.description, ""));
-            let is_workload = [op_type::ENSURE_SERVICE, op_type::RUN_JOB].contains(&record.op.op_type.as_str());
+            let is_workload = self.workload_name(record).is_some();
             let is_shown = match record.presence {
                 Presence::Dormant => false,
                 _ if record.op.op_type == op_type::APPLY_OBJECT => true,
                 _ if record.op.id.is_entry() => {
-                    is_workload || record.retention == Retention::Data || kind == "resource"
+                    is_workload || record.retention == Retention::Data || kind == "resource" || kind == "op"
                 }
                 _ => {
                     is_workload
@@ -54,7 +55,11 @@ impl Deployed {
                 }
             };
             if is_shown {
-                let replicas = if is_workload { workloads.remove(name).unwrap_or_default() } else { Vec::new() };
+                let replicas = if is_workload {
+                    workloads.remove(self.workload_name(record).unwrap_or_default()).unwrap_or_default()
+                } else {
+                    Vec::new()
+                };
                 let (state, detail) =
                     if is_workload { workload_state(record, &replicas) } else { recorded_state(record) };
                 let (id, published) = (record.op.id.to_string(), published(record, &replicas));
@@ -103,24 +108,58 @@ impl Deployed {
 
     /// Each port of each service, with their names.
     pub fn ports(&self) -> Vec<(&str, Name, PortSpec)> {
-        let services = self
-            .state
-            .records
-            .values()
-            .filter(|record| record.presence == Presence::Live && record.op.op_type == op_type::ENSURE_SERVICE);
-        let ports = services.flat_map(|record| {
-            let ports = BTreeMap::<Name, PortSpec>::deserialize(&record.op.spec["ports"]).unwrap_or_default();
-            ports.into_iter().map(|(name, port)| (record.op.spec["name"].as_str().unwrap_or_default(), name, port))
-        });
-        ports.collect()
+        let ports =
+            self.state.records.values().filter(|record| record.presence == Presence::Live).filter_map(|record| {
+                let containers =
+                    record.op.spec["object"]["spec"]["template"]["spec"]["containers"].as_array().into_iter().flatten();
+                let of_manifest = containers
+                    .filter_map(|container| container["ports"].as_array())
+                    .flatten()
+                    .filter(|port| port["protocol"] != "UDP")
+                    .filter_map(|port| {
+                        let name = Name::closest(port["name"].as_str().unwrap_or("tcp"))?;
+                        Some((
+                            name,
+                            PortSpec {
+                                port: port["containerPort"].as_u64()?.try_into().ok()?,
+                                protocol: Default::default(),
+                                publish: None,
+                                ingress: None,
+                            },
+                        ))
+                    });
+                let (workload, own) = (
+                    self.workload_name(record)?,
+                    BTreeMap::<Name, PortSpec>::deserialize(&record.op.spec["ports"]).unwrap_or_default(),
+                );
+                Some(own.into_iter().chain(of_manifest).map(move |(name, port)| (workload, name, port)))
+            });
+        ports.flatten().collect()
     }
 
     /// The names of the services and jobs.
     pub fn workload_names(&self) -> Vec<&str> {
         let workloads = self.state.records.values().filter(|record| record.presence == Presence::Live);
-        let workloads = workloads
-            .filter(|record| [op_type::ENSURE_SERVICE, op_type::RUN_JOB].contains(&record.op.op_type.as_str()));
-        workloads.filter_map(|record| record.op.spec["name"].as_str()).collect()
+        workloads.filter_map(|record| self.workload_name(record)).collect()
+    }
+
+    /// Of a service, a job, or a workload among the manifests that is in the deployment's namespace.
+    fn workload_name<'a>(&self, record: &'a Record) -> Option<&'a str> {
+        let (spec, home) = (&record.op.spec, self.state.site.rsplit('/').next());
+        match record.op.op_type.as_str() {
+            op_type::ENSURE_SERVICE | op_type::RUN_JOB => spec["name"].as_str(),
+            op_type::APPLY_OBJECT
+                if record.op.site == Site::Main
+                    && spec["namespace"].as_str() == home
+                    && matches!(
+                        group_and_kind(&spec["object"]),
+                        ("apps", "Deployment" | "StatefulSet" | "DaemonSet") | ("batch", "Job")
+                    ) =>
+            {
+                spec["object"]["metadata"]["name"].as_str()
+            }
+            _ => None,
+        }
     }
 }
 
@@ -137,9 +176,10 @@ fn recorded_state(record: &Record) -> (String, String) {
 }
 
 fn workload_state(record: &Record, replicas: &[Replica]) -> (String, String) {
-    let (spec, is_job) = (&record.op.spec, record.op.op_type == op_type::RUN_JOB);
-    let wanted =
-        record.applied.as_ref().map_or(spec, |applied| &applied.spec)["replicas"].as_u64().unwrap_or(1) as usize;
+    let (spec, is_job) =
+        (&record.op.spec, record.op.op_type == op_type::RUN_JOB || record.op.spec["object"]["kind"] == "Job");
+    let applied = record.applied.as_ref().map_or(spec, |applied| &applied.spec);
+    let wanted = applied["replicas"].as_u64().or(applied["object"]["spec"]["replicas"].as_u64()).unwrap_or(1) as usize;
     let running = replicas.iter().filter(|replica| replica.state == "running").count();
     let (state, mut detail) = match replicas.iter().find(|replica| replica.state != "running").or(replicas.first()) {
         Some(_) if !is_job && running >= wanted.max(1) => ("running", format!("{running}/{}", wanted.max(running))),

@@ -7,7 +7,7 @@ use shipway_planner::Goal;
 use shipway_schema::{Action, Change, Deployment, Impact, OpId, State};
 
 /// Entries that users declare. The others, such as images, are shown only when there is work in them.
-const DECLARED: [&str; 6] = ["manifests.", "services.", "jobs.", "resources.", "volumes.", "secrets."];
+const DECLARED: [&str; 7] = ["ops.", "manifests.", "services.", "jobs.", "resources.", "volumes.", "secrets."];
 
 #[derive(Debug, Clone, Serialize)]
 pub struct Summary {
@@ -129,6 +129,14 @@ fn line(group: &[&Change], goal: &Goal) -> Line {
             };
             details.extend(told);
         }
+    }
+    if action == Action::Create {
+        details.extend(parts().flat_map(|part| {
+            part.details
+                .iter()
+                .filter(|detail| detail.contains("its data with it"))
+                .map(|detail| format!("{}: {detail}", part.description))
+        }));
     }
     match action {
         Action::Keep if goal.down => details.push("kept, with its data".into()),

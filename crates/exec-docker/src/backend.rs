@@ -1,5 +1,6 @@
 //! What the rest of Shipway sees of an engine.
 
+use crate::prepare;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -31,6 +32,7 @@ impl Backend for Engine {
             .register(image::EnsureImage(Arc::clone(&self)))
             .register(job::RunJob(Arc::clone(&self)))
             .register(network::EnsureNetwork(Arc::clone(&self)))
+            .register(prepare::PrepareProvider(Arc::clone(&self)))
             .register(service::EnsureService(Arc::clone(&self)))
             .register(volume::EnsureVolume(Arc::clone(&self)));
         shipway_ops::register(main, self);

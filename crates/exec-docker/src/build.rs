@@ -144,6 +144,9 @@ impl Executor for BuildImage {
     const OP_TYPE: &'static str = op_type::BUILD_IMAGE;
 
     async fn preview(&self, spec: &BuildSpec, run: &Run<'_>) -> Result<Preview> {
+        if let Some(pinned) = &spec.pinned {
+            return self.0.pinned(pinned).await;
+        }
         let (tag, identity) = self.tag(spec);
         let preview = match (self.0.local_image(&tag).await?, run.was_deployed()) {
             (Some(_), _) => Preview::new(Action::None),

@@ -10,7 +10,7 @@ use bollard::query_parameters::{CreateImageOptions, InspectImageOptions};
 use futures::StreamExt;
 use shipway_exec::{Error, Executor, Preview, Result, Run};
 use shipway_registry::{DockerCredential, Login, Reference, login};
-use shipway_schema::spec::{ImageSpec, op_type, output};
+use shipway_schema::spec::{ImageRef, ImageSpec, op_type, output};
 use shipway_schema::{Action, Output, Outputs};
 
 use crate::engine::{DockerResult, Engine};
@@ -54,6 +54,9 @@ impl Executor for EnsureImage {
     const OP_TYPE: &'static str = op_type::ENSURE_IMAGE;
 
     async fn preview(&self, spec: &ImageSpec, run: &Run<'_>) -> Result<Preview> {
+        if let Some(pinned) = &spec.pinned {
+            return self.0.pinned(pinned).await;
+        }
         Ok(match self.find(spec, run).await? {
             Some(_) if run.refreshes() => Preview::new(Action::Update).details(["pulled again"]),
             Some(outputs) => Preview::unchanged(outputs),
@@ -95,6 +98,19 @@ pub(crate) fn credentials(login: &Login) -> Option<DockerCredentials> {
 }
 
 impl Engine {
+    /// An image that a saved plan or an earlier revision names: by its name, or by its ID if the name has moved on.
+    pub async fn pinned(&self, pinned: &ImageRef<String>) -> Result<Preview> {
+        let is_pulled = pinned.id.starts_with("sha256:");
+        if self.local_image(&pinned.reference).await?.is_some_and(|image| !is_pulled || image.id == pinned.id) {
+            return Ok(Preview::unchanged(outputs(&pinned.reference, &pinned.id)));
+        }
+        if is_pulled && self.local_image(&pinned.id).await?.is_some() {
+            return Ok(Preview::unchanged(outputs(&pinned.id, &pinned.id)));
+        }
+        Err(Error::refused(format!("the engine no longer has the image {}", pinned.reference))
+            .hint("deploy from the stack file"))
+    }
+
     pub async fn local_image(&self, name: &str) -> Result<Option<LocalImage>> {
         if let Some(known) = self.images.get(name).map(|known| known.clone()) {
             return Ok(known);

@@ -20,6 +20,7 @@ mod observe;
 mod options;
 mod pause;
 mod pod;
+mod prepare;
 mod probe;
 mod push;
 mod rollout;
@@ -31,8 +32,11 @@ mod volume;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use bollard::query_parameters::ListVolumesOptions;
 use shipway_exec::{Backend, Connection, Result, Target};
-use shipway_schema::Json;
+use shipway_schema::{Deployment, Json};
+
+use crate::engine::DockerResult;
 
 /// The target `docker`.
 pub struct DockerTarget;
@@ -49,6 +53,19 @@ impl Target for DockerTarget {
 
     fn volume_schema(&self) -> Json {
         options::volume_schema()
+    }
+
+    async fn list(&self, connection: &Connection) -> Result<Vec<(Deployment, Option<String>)>> {
+        let (docker, ..) = connect::connect(connection.place.context.as_deref()).await?;
+        let filters =
+            Some([("label".to_owned(), vec![format!("{}={}", names::label::ROLE, names::role::STATE)])].into());
+        let listed = docker.list_volumes(Some(ListVolumesOptions { filters })).await.cannot("list volumes")?;
+        Ok(listed
+            .volumes
+            .iter()
+            .flatten()
+            .filter_map(|volume| Some((Deployment::labelled(|key| volume.labels.get(key).map(String::as_str))?, None)))
+            .collect())
     }
 
     async fn connect(&self, connection: Connection) -> Result<Arc<dyn Backend>> {

@@ -61,6 +61,9 @@ impl Engine {
         }
 
         let mut images = outputs(state.records.values(), op_type::BUILD_IMAGE, output::REFERENCE);
+        images.extend(
+            state.history.past.iter().filter_map(|past| Some(past.op.spec["pinned"]["reference"].as_str()?.to_owned())),
+        );
         images.extend(used.iter().map(|container| container.image.clone()).chain([self.pause_image_name()]));
         leftovers.images = observed.images.iter().filter(|image| !images.contains(*image)).cloned().collect();
         leftovers

@@ -11,10 +11,10 @@ use serde_json::json;
 use shipway_exec::{Error, ErrorKind, Result, Run};
 use shipway_schema::{Json, Outputs};
 
-use crate::api::{Failure, ReplyExt, is_leaving, name, text, uid};
+use crate::api::{Failure, MANAGER, ReplyExt, is_leaving, name, text, uid};
 use crate::cluster::{Cluster, annotation, annotation_of};
 use crate::kinds::Served;
-use crate::verdict::{Verdict, Wanted};
+use crate::verdict::{Verdict, Wanted, managers};
 
 /// The verdicts on the objects of one op, and what they come to.
 #[derive(Default)]
@@ -61,6 +61,9 @@ impl Cluster {
             Verdict::Unchanged(live) => return Ok(live),
             Verdict::Missing => Cow::Borrowed(&wanted.body),
             Verdict::Changed(live, _) | Verdict::Rejected(live, _) => {
+                if !self.owner.owns(&live) {
+                    self.dismiss_managers(wanted).await?;
+                }
                 Cow::Owned(wanted.body_over(&live, self.owner.owns(&live), run))
             }
             Verdict::Immutable(live, _) => {
@@ -83,6 +86,27 @@ impl Cluster {
             self.applied.lock().unwrap_or_else(PoisonError::into_inner).insert(path, Arc::clone(&applied));
         }
         Ok(applied)
+    }
+
+    /// A field that the tool which made an adopted object still managed would stay when it is dropped from the file.
+    async fn dismiss_managers(&self, wanted: &Wanted) -> Result<()> {
+        let is_tool = |entry: &Json| {
+            entry["subresource"].is_null()
+                && ["kubectl", "helm", "kustomize", "before-first-apply"]
+                    .iter()
+                    .any(|tool| text(entry, "/manager").starts_with(tool))
+        };
+        let live = self.api.get(&wanted.path()).await.cannot(format!("read {}", wanted.title()))?;
+        // With no manager at all, the server would make one up for every field.
+        let own = json!({ "manager": MANAGER, "operation": "Apply", "apiVersion": wanted.served.api_version, "fieldsType": "FieldsV1", "fieldsV1": { "f:metadata": { "f:name": {} } } });
+        let kept: Vec<_> = managers(&live).iter().filter(|entry| !is_tool(entry)).cloned().collect();
+        let kept = if kept.iter().any(|entry| entry["manager"] == MANAGER) { kept } else { [kept, vec![own]].concat() };
+        let patch = json!({ "metadata": { "uid": uid(&live), "managedFields": kept } });
+        self.api
+            .dated(Method::PATCH, &wanted.path(), "application/merge-patch+json", Some(&patch))
+            .await
+            .cannot(format!("adopt {}", wanted.title()))
+            .map(drop)
     }
 
     pub async fn ensure(&self, wanted: &Wanted, run: &Run<'_>) -> Result<Arc<Json>> {

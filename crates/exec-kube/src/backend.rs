@@ -69,6 +69,10 @@ impl Backend for Kube {
         self.identity.clone()
     }
 
+    async fn infra_identity(&self) -> Result<String> {
+        self.infra.identity().await.map(str::to_owned)
+    }
+
     fn executors(self: Arc<Self>) -> Sites {
         let mut sites = Sites::default();
         sites.at(Site::Builder).register(image::BuildImage(Arc::clone(&self)));

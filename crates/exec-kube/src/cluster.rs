@@ -9,7 +9,7 @@ use shipway_exec::{Connection, Result};
 use shipway_schema::{Deployment, Digest, Json};
 use tokio::sync::OnceCell;
 
-use crate::api::{Api, Reply, ReplyExt, encoded, text, uid};
+use crate::api::{Api, Failure, Reply, ReplyExt, encoded, text, uid};
 use crate::kinds::Served;
 use crate::mirror::{Mirror, View};
 use crate::verdict::Verdict;
@@ -122,6 +122,7 @@ pub(crate) struct Cluster {
     pub mirrors: Memo<(Served, String, View), Reply<Arc<Mirror>>>,
     /// By an object's digest and its live version.
     pub verdicts: Memo<(Digest, String), Result<Verdict>>,
+    pub objections: Memo<Digest, Option<Failure>>,
     /// What this run has applied, by path. A mirror may not have seen it yet.
     pub applied: Mutex<HashMap<String, Arc<Json>>>,
     version: OnceCell<Json>,
@@ -131,8 +132,8 @@ pub(crate) struct Cluster {
 
 impl Cluster {
     pub fn new(api: Api, owner: Owner, is_main: bool) -> Self {
-        let (groups, mirrors, verdicts, applied, version, identity, scales_up) = Default::default();
-        Self { api, owner, is_main, groups, mirrors, verdicts, applied, version, identity, scales_up }
+        let (groups, mirrors, verdicts, objections, applied, version, identity, scales_up) = Default::default();
+        Self { api, owner, is_main, groups, mirrors, verdicts, objections, applied, version, identity, scales_up }
     }
 
     pub fn forget_all(&self) {

@@ -78,11 +78,15 @@ impl Cluster {
         let unready = pods.iter().find(|pod| shipway_readiness::verdict(pod) != Readiness::Ready).or(pods.first());
         for subject in [object].into_iter().chain(unready.filter(|pod| uid(pod) != uid(object))) {
             let events = self.warnings(subject).await.iter().map(|event| format!("event {}", explain(event))).collect();
-            let said = [unmet_conditions(subject), events]
-                .concat()
-                .into_iter()
-                .filter(|line| !line.starts_with("ContainersReady="));
-            error.log.extend(said.map(|line| format!("{} {}: {line}", text(subject, "/kind"), name(subject))));
+            let mut said = [unmet_conditions(subject), events].concat();
+            said.retain(|line| {
+                !line.starts_with("ContainersReady=")
+                    && !line.split_once(": ").is_some_and(|(_, cause)| error.message.ends_with(cause))
+            });
+            said.dedup();
+            error
+                .log
+                .extend(said.into_iter().map(|line| format!("{} {}: {line}", text(subject, "/kind"), name(subject))));
         }
         if let Some(pod) = unready {
             let statuses =

@@ -44,6 +44,9 @@ pub(crate) struct EnsureImage(pub Arc<Kube>);
 
 impl EnsureImage {
     async fn pinned(&self, spec: &ImageSpec, run: &Run<'_>) -> Result<Outputs> {
+        if let Some(pinned) = &spec.pinned {
+            return Ok(outputs(&pinned.reference, &pinned.id));
+        }
         if let Some(recorded) = run.recorded_outputs().filter(|_| !run.refreshes()) {
             return Ok(recorded.clone());
         }
@@ -123,6 +126,9 @@ impl Executor for BuildImage {
     const OP_TYPE: &'static str = op_type::BUILD_IMAGE;
 
     async fn preview(&self, spec: &BuildSpec, run: &Run<'_>) -> Result<Preview> {
+        if let Some(pinned) = &spec.pinned {
+            return Ok(Preview::unchanged(outputs(&pinned.reference, &pinned.id)));
+        }
         Ok(match self.find(spec, run).await? {
             (.., Some(outputs)) => Preview::unchanged(outputs),
             (_, name, None) => Preview::new(if run.was_deployed() { Action::Update } else { Action::Create })

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use futures::future::try_join_all;
 use futures::stream::{self, BoxStream};
 use futures::{FutureExt, Stream, StreamExt, TryStreamExt};
 use k8s_openapi::api::core::v1::Pod;
@@ -19,7 +20,7 @@ use tokio_util::io::ReaderStream;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::api::{Failure, Reply, ReplyExt, encoded, is_leaving, items, name, text};
-use crate::cluster::{Cluster, label, label_of, role};
+use crate::cluster::{Cluster, annotation, annotation_of, label, label_of, role};
 use crate::kinds::Served;
 
 fn is_serving(pod: &Json) -> bool {
@@ -49,9 +50,39 @@ fn replica(pod: &Json) -> Replica {
 }
 
 impl Cluster {
+    /// They have none of Shipway's labels, so each is given its workload's name here.
+    async fn pods_of_manifests(&self) -> Result<Vec<Json>> {
+        let workloads =
+            try_join_all(["Deployment", "StatefulSet", "DaemonSet", "Job"].map(|kind| self.own(kind))).await?;
+        let workloads: Vec<_> = workloads
+            .into_iter()
+            .flatten()
+            .filter(|workload| annotation_of(workload, annotation::OP).starts_with("manifests."))
+            .collect();
+        if workloads.is_empty() {
+            return Ok(Vec::new());
+        }
+        let (pods, _) = self
+            .api
+            .list(&(Served::known("Pod").collection(&self.owner.home) + "?"), false)
+            .await
+            .cannot("list pods")?;
+        let named = pods.into_iter().filter_map(|mut pod| {
+            let (owner, hash) = (text(&pod, "/metadata/ownerReferences/0/name"), label_of(&pod, "pod-template-hash"));
+            let workload = workloads
+                .iter()
+                .find(|workload| owner == name(workload) || owner == format!("{}-{hash}", name(workload)))?;
+            pod["metadata"]["labels"][label::NAME] = name(workload).into();
+            Some(pod)
+        });
+        Ok(named.collect())
+    }
+
     /// Those that serve come first, and of those the newest.
     async fn pods_by_name(&self) -> Result<BTreeMap<String, Vec<Json>>> {
-        let mut pods = self.own_now("Pod", &format!(",{} in ({},{})", label::ROLE, role::SERVICE, role::JOB)).await?;
+        let terms = format!(",{} in ({},{})", label::ROLE, role::SERVICE, role::JOB);
+        let (mut pods, more) = tokio::try_join!(self.own_now("Pod", &terms), self.pods_of_manifests())?;
+        pods.extend(more);
         pods.retain(|pod| !is_leaving(pod));
         pods.sort_by_cached_key(|pod| Reverse((is_serving(pod), text(pod, "/metadata/creationTimestamp").to_owned())));
         let mut by_name: BTreeMap<_, Vec<_>> = BTreeMap::new();
@@ -119,7 +150,7 @@ impl Cluster {
                 } else {
                     String::new()
                 };
-                let source = if container == workload {
+                let source = if container == text(pod, "/spec/containers/0/name") {
                     format!("{workload}{replica}")
                 } else {
                     format!("{workload}{replica}/{container}")

@@ -18,7 +18,9 @@ pub(crate) struct Served {
 }
 
 /// The kinds that Shipway itself uses, which it need not ask about.
-const KNOWN: [(&str, &str, &str); 13] = [
+const KNOWN: [(&str, &str, &str); 15] = [
+    ("apps/v1", "DaemonSet", "daemonsets"),
+    ("apps/v1", "StatefulSet", "statefulsets"),
     ("v1", "ConfigMap", "configmaps"),
     ("v1", "Event", "events"),
     ("v1", "Namespace", "namespaces"),

@@ -32,7 +32,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use shipway_exec::{Backend, Connection, Rendered, Result, Target};
 use shipway_ops::Builder;
-use shipway_schema::{Json, Plan, Secret};
+use shipway_schema::{Deployment, Json, Plan, Secret};
 
 /// The target `kube`.
 pub struct KubeTarget {
@@ -61,6 +61,10 @@ impl Target for KubeTarget {
 
     async fn connect(&self, connection: Connection) -> Result<Arc<dyn Backend>> {
         Ok(Arc::new(backend::Kube::connect(connection, Arc::clone(&self.builder)).await?))
+    }
+
+    async fn list(&self, connection: &Connection) -> Result<Vec<(Deployment, Option<String>)>> {
+        state::deployments(connection).await
     }
 
     fn render(

@@ -1,5 +1,6 @@
 //! Namespaces are made when they are missing. One is deleted only if Shipway made it and nothing is left in it.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -62,12 +63,15 @@ impl Executor for EnsureNamespace {
 }
 
 /// What every namespace has, and what goes with something else.
-fn is_fixture(served: &Served, object: &Json) -> bool {
+fn is_fixture(served: &Served, object: &Json, namespaced: &BTreeMap<String, &Served>) -> bool {
     let is_standard = matches!(
         (served.kind.as_str(), name(object)),
         ("Event" | "Endpoints", _) | ("ServiceAccount", "default") | ("ConfigMap", "kube-root-ca.crt")
     );
-    is_standard || is_leaving(object) || !items(&object["metadata"]["ownerReferences"]).is_empty()
+    let has_owner_here = items(&object["metadata"]["ownerReferences"])
+        .iter()
+        .any(|owner| namespaced.values().any(|served| owner["kind"] == served.kind));
+    is_standard || is_leaving(object) || has_owner_here
 }
 
 impl Cluster {
@@ -118,9 +122,22 @@ impl Cluster {
     /// Something in the namespace that deleting it would take along.
     async fn tenant(&self, namespace: &str) -> Reply<Option<String>> {
         let groups = self.api.get("/apis").await?;
-        let versions =
-            items(&groups["groups"]).iter().map(|group| text(group, "/preferredVersion/groupVersion")).chain(["v1"]);
+        let versions = items(&groups["groups"])
+            .iter()
+            .flat_map(|group| items(&group["versions"]))
+            .map(|version| text(version, "/groupVersion"))
+            .chain(["v1"]);
         let served = try_join_all(versions.map(|version| self.served_in(version)).collect::<Vec<_>>()).await?;
+        let kinds = served
+            .iter()
+            .flat_map(|group| group.iter())
+            .filter(|served| served.is_namespaced && served.kind != "Event");
+        let kinds: BTreeMap<_, _> = kinds
+            .rev()
+            .map(|served| {
+                (format!("{}.{}", served.plural, served.api_version.split('/').next().unwrap_or_default()), served)
+            })
+            .collect();
         let search = async |served: &Served| {
             let (objects, _) =
                 self.api.list(&(served.collection(namespace) + "?"), true).await.unless(&[404])?.unwrap_or_default();
@@ -128,16 +145,11 @@ impl Cluster {
             Ok::<_, Failure>(
                 objects
                     .iter()
-                    .find(|object| !is_fixture(served, object) && !is_lock(object))
+                    .find(|object| !is_fixture(served, object, &kinds) && !is_lock(object))
                     .map(|object| format!("{} {}", served.kind, name(object))),
             )
         };
-        let searches: Vec<_> = served
-            .iter()
-            .flat_map(|group| group.iter())
-            .filter(|served| served.is_namespaced && served.kind != "Event")
-            .map(search)
-            .collect();
+        let searches: Vec<_> = kinds.values().copied().map(search).collect();
         let found: Vec<_> = stream::iter(searches).buffered(8).try_collect().await?;
         Ok(found.into_iter().flatten().next())
     }

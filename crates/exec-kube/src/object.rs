@@ -1,6 +1,6 @@
 //! Applies one object of some manifests.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
@@ -16,8 +16,11 @@ use shipway_schema::{Action, Impact, Json, Output, Outputs, Retention, Site, rev
 use crate::api::{ReplyExt, is_leaving, items, name, text};
 use crate::apply::{passes, rejected};
 use crate::cluster::Cluster;
+use crate::kinds::Served;
+use crate::mirror::View;
 use crate::patch::merge;
 use crate::verdict::{Verdict, Wanted};
+use crate::wait::Wait;
 
 pub(crate) struct ApplyObject {
     pub cluster: Arc<Cluster>,
@@ -27,11 +30,13 @@ pub(crate) struct ApplyObject {
 const SITE: &str = ".site";
 
 pub(crate) fn holds_data(object: &Json) -> bool {
-    matches!(
-        group_and_kind(object),
-        ("", "PersistentVolumeClaim" | "PersistentVolume" | "Namespace")
-            | ("apiextensions.k8s.io", "CustomResourceDefinition")
-    )
+    let takes_its_claims = object["spec"]["persistentVolumeClaimRetentionPolicy"]["whenDeleted"] == "Delete";
+    takes_its_claims
+        || matches!(
+            group_and_kind(object),
+            ("", "PersistentVolumeClaim" | "PersistentVolume" | "Namespace")
+                | ("apiextensions.k8s.io", "CustomResourceDefinition")
+        )
 }
 
 /// The object as written, without what only stands in for a value that the cluster fills in.
@@ -80,7 +85,10 @@ impl ApplyObject {
         Ok(Some((SITE.into(), site)))
     }
 
-    fn allow_replacing(spec: &ObjectSpec, why: &[String], run: &Run<'_>) -> Result<()> {
+    async fn allow_replacing(&self, spec: &ObjectSpec, live: &Json, why: &[String], run: &Run<'_>) -> Result<()> {
+        if is_leaving(live) {
+            return Ok(());
+        }
         let refusal = || {
             Error::refused(format!(
                 "{} ({}) would have to be deleted and made again: {}",
@@ -92,10 +100,34 @@ impl ApplyObject {
         if spec.never_replaced {
             return Err(refusal().hint("its entry has force: false"));
         }
-        if holds_data(&spec.object) && !run.may_delete_data() {
+        if live["kind"] == "CustomResourceDefinition" && self.cluster.defines_foreign_objects(live).await? {
+            return Err(refusal()
+                .note("That would delete objects of its kind that are not this deployment's.")
+                .hint("delete those first"));
+        }
+        if holds_data(live) && !run.may_delete_data() {
             return Err(refusal()
                 .note("That deletes its data.")
                 .hint(format!("unless it is protected, --delete-data={} allows it", run.op().id.entry())));
+        }
+        if live["kind"] == "PersistentVolumeClaim" {
+            let pods = self
+                .cluster
+                .mirror(&Served::known("Pod"), &spec.namespace, View::All)
+                .await
+                .cannot("list pods")?
+                .now()
+                .all();
+            let mounts = |pod: &&Arc<Json>| {
+                items(&pod["spec"]["volumes"])
+                    .iter()
+                    .any(|volume| text(volume, "/persistentVolumeClaim/claimName") == name(live))
+            };
+            if let Some(pod) = pods.iter().find(mounts) {
+                return Err(refusal()
+                    .note(format!("The pod {} has it mounted.", name(pod)))
+                    .hint("run `shipway down` first"));
+            }
         }
         Ok(())
     }
@@ -103,7 +135,9 @@ impl ApplyObject {
     /// A hook for the first install, and a Job that has been cleaned up after, are not made again.
     fn is_over(spec: &ObjectSpec, run: &Run<'_>) -> bool {
         let is_same = run.recorded_spec::<ObjectSpec>().is_some_and(|recorded| recorded.object == spec.object);
-        run.was_deployed() && (spec.once || is_same && !spec.object["spec"]["ttlSecondsAfterFinished"].is_null())
+        run.was_deployed()
+            && run.record().is_some_and(|record| record.attempt.is_none())
+            && (spec.once || is_same && !spec.object["spec"]["ttlSecondsAfterFinished"].is_null())
     }
 }
 
@@ -143,7 +177,23 @@ impl Executor for ApplyObject {
         Ok(match self.cluster.verdict(&wanted, run).await? {
             _ if spec.once && Self::is_over(spec, run) => as_recorded(),
             Verdict::Missing if Self::is_over(spec, run) => as_recorded(),
-            Verdict::Missing => Preview::new(Action::Create).details(run.was_deployed().then_some("it was removed")),
+            Verdict::Missing => {
+                // A first deploy has nothing to lose to a mistake that shows late, and is spared a request for each object.
+                if !run.is_first()
+                    && !spec.kind_may_change
+                    && let Some(failure) = self.cluster.objection(&wanted).await
+                {
+                    return Err(rejected(format!("{} ({})", wanted.title(), spec.origin), &failure));
+                }
+                let has_claims = !spec.object["spec"]["volumeClaimTemplates"].is_null() && !holds_data(&spec.object);
+                let notes = Vec::from_iter(has_claims.then(|| {
+                    "the claims that it makes are its own: they outlive it, and `--delete-data` too".to_owned()
+                }));
+                Preview {
+                    notes,
+                    ..Preview::new(Action::Create).details(run.was_deployed().then_some("it was removed"))
+                }
+            }
             Verdict::Unchanged(live)
                 if wanted.served.kind == "Job"
                     && matches!(shipway_readiness::verdict(&live), Readiness::Failed(_))
@@ -153,9 +203,9 @@ impl Executor for ApplyObject {
             }
             Verdict::Unchanged(live) => Preview::unchanged([wanted.mark(&live)].into_iter().chain(site).collect()),
             Verdict::Changed(_, details) => Preview::new(Action::Update).details(details),
-            Verdict::Immutable(_, why) => {
-                Self::allow_replacing(spec, &why, run)?;
-                let lost = holds_data(&spec.object).then_some("its data is deleted");
+            Verdict::Immutable(live, why) => {
+                self.allow_replacing(spec, &live, &why, run).await?;
+                let lost = holds_data(&live).then_some("its data is deleted");
                 Preview {
                     impact: Some(Impact::Downtime).filter(|_| wanted.served.has_pods() && wanted.served.kind != "Job"),
                     ..Preview::new(Action::Replace).details(why).details(lost)
@@ -185,11 +235,15 @@ impl Executor for ApplyObject {
         let verdict = match cluster.verdict(&wanted, run).await? {
             Verdict::Unchanged(failed) if wanted.served.kind == "Job" => Verdict::Immutable(failed, Vec::new()),
             Verdict::Immutable(live, why) => {
-                Self::allow_replacing(spec, &why, run).map(|()| Verdict::Immutable(live, why))?
+                self.allow_replacing(spec, &live, &why, run).await.map(|()| Verdict::Immutable(live, why))?
             }
             verdict => verdict,
         };
         let live = cluster.carry_out(&wanted, verdict, &format!("{} ({})", wanted.title(), spec.origin), run).await?;
+        // Nothing would tell a later run that such a one had failed, so it is recorded only once it is ready.
+        if spec.once || !spec.object["spec"]["ttlSecondsAfterFinished"].is_null() {
+            run.interruptible(Executor::ready(self, spec, run)).await?;
+        }
         Ok([wanted.mark(&live)].into_iter().chain(self.site(run).await?).collect())
     }
 
@@ -203,7 +257,28 @@ impl Executor for ApplyObject {
         if served.kind == "PersistentVolumeClaim" && live["status"]["phase"] != "Lost" {
             return Ok(());
         }
-        self.cluster.await_ready(&served, live, &format!("{} ({})", run.op().description, spec.origin), run).await?;
+        // With no probe, a pod is ready the moment that it starts. As a service's must, it has to stay up for a while.
+        let has_probe = items(&live["spec"]["template"]["spec"]["containers"])
+            .iter()
+            .any(|container| !container["readinessProbe"].is_null());
+        let (must_stay_up, ready_since) = (
+            served.api_version == "apps/v1" && !has_probe && live["spec"]["replicas"] != 0 && run.was_executed(),
+            Mutex::new(None),
+        );
+        let judge = |object: &Json| {
+            let (verdict, mut since) =
+                (shipway_readiness::verdict(object), ready_since.lock().unwrap_or_else(PoisonError::into_inner));
+            *since = (verdict == Readiness::Ready).then(|| since.unwrap_or_else(Instant::now));
+            if must_stay_up && since.is_some_and(|since| since.elapsed() < Duration::from_secs(2)) {
+                Readiness::Pending("it must stay up".into())
+            } else {
+                verdict
+            }
+        };
+        let title = format!("{} ({})", run.op().description, spec.origin);
+        self.cluster
+            .wait(Wait { served: &served, live, title: &title, timeout: run.timeout(), judge: &judge }, run)
+            .await?;
         if served.kind == "CustomResourceDefinition" && run.was_executed() {
             let group = format!("{}/", text(&spec.object, "/spec/group"));
             self.cluster.groups.forget(|version| version.starts_with(&group));
@@ -242,6 +317,6 @@ impl Cluster {
             format!("/apis/{}/{}/{}?", text(spec, "/group"), text(version, "/name"), text(spec, "/names/plural"));
         let (objects, _) =
             self.api.list(&path, true).await.cannot(format!("list the objects of {}", name(definition)))?;
-        Ok(objects.iter().any(|object| !is_leaving(object)))
+        Ok(objects.iter().any(|object| !is_leaving(object) && !self.owner.owns(object)))
     }
 }

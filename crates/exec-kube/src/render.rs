@@ -134,7 +134,9 @@ impl Renderer<'_> {
                 let spec: ObjectSpec = read(spec)?;
                 let mut object = object::body(&spec);
                 // A kind that has no namespaces ignores one.
-                if !object::holds_data(&object) || object["kind"] == "PersistentVolumeClaim" {
+                if !["Namespace", "PersistentVolume", "CustomResourceDefinition"].contains(&text(&object, "/kind"))
+                    && !text(&object, "/kind").starts_with("Cluster")
+                {
                     object["metadata"]["namespace"] = spec.namespace.into();
                 }
                 note = (op.site == Site::Infra)

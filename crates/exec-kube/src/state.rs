@@ -7,12 +7,12 @@ use async_trait::async_trait;
 use data_encoding::BASE64;
 use http::Method;
 use serde_json::json;
-use shipway_exec::{Result, Store, Stored};
-use shipway_schema::Json;
+use shipway_exec::{Connection, Result, Store, Stored};
+use shipway_schema::{Deployment, Json};
 
-use crate::api::{ReplyExt, name};
+use crate::api::{Api, ReplyExt, name};
 use crate::backend::Kube;
-use crate::cluster::{label, role};
+use crate::cluster::{label, label_of, role};
 use crate::kinds::Served;
 
 const PART: usize = 900 << 10;
@@ -91,4 +91,34 @@ impl Store for Kube {
         }
         Ok(())
     }
+}
+
+/// Those in the namespace that is named; else in all, or for one who may not see all, in the context's.
+pub(crate) async fn deployments(connection: &Connection) -> Result<Vec<(Deployment, Option<String>)>> {
+    let api = Api::new(connection.place.context.as_deref()).await?;
+    let list = async |namespace: &str| {
+        api.list(
+            &format!(
+                "{}?labelSelector={}%3D{}",
+                Served::known("Secret").collection(namespace),
+                label::ROLE,
+                role::STATE
+            ),
+            true,
+        )
+        .await
+    };
+    let (secrets, _) = match list(connection.place.namespace.as_deref().unwrap_or_default()).await {
+        Err(failure) if failure.code == 403 && connection.place.namespace.is_none() => {
+            list(api.client.default_namespace()).await
+        }
+        listed => listed,
+    }
+    .cannot("list deployments")?;
+    let found = secrets.iter().filter_map(|secret| {
+        Some((Deployment::labelled(|key| Some(label_of(secret, key)))?, Some(label_of(secret, label::HOME).to_owned())))
+    });
+    let mut found: Vec<_> = found.collect();
+    found.dedup();
+    Ok(found)
 }

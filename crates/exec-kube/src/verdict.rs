@@ -10,7 +10,7 @@ use serde_json::json;
 use shipway_exec::{Difference, Error, Result, Run};
 use shipway_schema::{Digest, Json, Output};
 
-use crate::api::{Failure, MANAGER, Reply, ReplyExt, is_leaving, items, name, text};
+use crate::api::{Failure, MANAGER, ReplyExt, is_leaving, items, name, text};
 use crate::cluster::{Cluster, Owner, annotation, annotation_of, label, label_of};
 use crate::kinds::Served;
 use crate::mirror::View;
@@ -60,7 +60,13 @@ fn immutable_fields(failure: &Failure) -> Option<Vec<String>> {
     fields.collect::<Option<Vec<_>>>().filter(|fields| failure.code == 422 && !fields.is_empty())
 }
 
-fn managers(object: &Json) -> &[Json] {
+fn is_invalid(failure: &Failure) -> bool {
+    let says = |sign| failure.message.contains(sign);
+    says("failed to create typed patch")
+        || [400, 422].contains(&failure.code) && !says("already allocated") && !says("admission webhook")
+}
+
+pub(crate) fn managers(object: &Json) -> &[Json] {
     items(&object["metadata"]["managedFields"])
 }
 
@@ -228,7 +234,7 @@ impl Cluster {
             && live["spec"]["clusterIP"] == "None"
             && wanted.body["spec"]["clusterIP"] != "None"
         {
-            return Ok(Verdict::Immutable(live, vec!["spec.clusterIP cannot change".into()]));
+            return Ok(self.replacing(wanted, live, vec!["spec.clusterIP cannot change".into()]).await);
         }
         let is_own = self.owner.owns(&live);
         let result = match self.api.apply(&path, &wanted.body_over(&live, is_own, run), true).await {
@@ -236,10 +242,7 @@ impl Cluster {
             Err(failure) if failure.code == 0 => return Err(failure.cannot(format!("try {}", wanted.title()))),
             Err(failure) => {
                 return Ok(match immutable_fields(&failure) {
-                    Some(fields) => self.try_successor(wanted).await.map_or_else(
-                        |failure| Verdict::Rejected(live.clone(), failure),
-                        |()| Verdict::Immutable(live.clone(), fields),
-                    ),
+                    Some(fields) => self.replacing(wanted, live, fields).await,
                     None => Verdict::Rejected(live, failure),
                 });
             }
@@ -263,15 +266,25 @@ impl Cluster {
     }
 
     /// Nothing is deleted for a successor that the server would not take. It validates before it finds the name taken.
-    async fn try_successor(&self, wanted: &Wanted) -> Reply<()> {
+    async fn replacing(&self, wanted: &Wanted, live: Arc<Json>, fields: Vec<String>) -> Verdict {
         let path = format!("{}?dryRun=All&fieldValidation=Strict", wanted.served.collection(&wanted.namespace));
         match self.api.send(Method::POST, &path, Some(&wanted.body)).await {
-            Err(failure) if [400, 422].contains(&failure.code) && !failure.message.contains("already allocated") => {
-                Err(failure)
+            Err(failure)
+                if is_invalid(&failure) || failure.code == 403 && !failure.message.contains("exceeded quota") =>
+            {
+                Verdict::Rejected(live, failure)
             }
-            Err(failure) if failure.code == 403 && !failure.message.contains("exceeded quota") => Err(failure),
-            _ => Ok(()),
+            _ => Verdict::Immutable(live, fields),
         }
+    }
+
+    /// Why the server would not take a new object, whatever else this run makes first.
+    pub async fn objection(&self, wanted: &Wanted) -> Option<Failure> {
+        self.objections
+            .get(wanted.digest.clone(), async || {
+                self.api.apply(&wanted.path(), &wanted.body, true).await.err().filter(is_invalid)
+            })
+            .await
     }
 }
 

@@ -72,6 +72,25 @@ impl Watched {
         pods.borrow().owned_by(uid(&maker)).into_iter().filter(|pod| !is_leaving(pod) && is_new(pod)).collect()
     }
 
+    /// A StatefulSet replaces no pod that is not ready, so one of a broken revision would block the one that mends it.
+    fn stuck_pods(&self, object: &Json) -> Vec<Arc<Json>> {
+        let (strategy, status) = (&object["spec"]["updateStrategy"], &object["status"]);
+        let rolls = object["kind"] == "StatefulSet"
+            && strategy["type"] != "OnDelete"
+            && strategy["rollingUpdate"]["partition"].as_i64().unwrap_or_default() == 0;
+        let Some(pods) =
+            self.feeds.get(1).filter(|_| rolls && status["observedGeneration"] == object["metadata"]["generation"])
+        else {
+            return Vec::new();
+        };
+        let is_stuck = |pod: &Arc<Json>| {
+            !is_leaving(pod)
+                && trouble(pod).is_some()
+                && label_of(pod, "controller-revision-hash") != text(status, "/updateRevision")
+        };
+        pods.borrow().owned_by(uid(object)).into_iter().filter(is_stuck).collect()
+    }
+
     /// Ends when anything has changed, or after a while.
     pub async fn changed(&mut self) -> Result<()> {
         let any = select_all(self.feeds.iter_mut().map(|feed| feed.changed().boxed()).collect::<Vec<_>>());
@@ -138,6 +157,9 @@ impl Cluster {
                 (Readiness::Failed(why), _) => return fail(format!("{title} failed: {why}")).await,
                 (Readiness::Pending(why), _) => why,
             };
+            for stuck in watched.stuck_pods(&object) {
+                self.begin_delete(&Served::known("Pod"), &stuck).await?;
+            }
             let mut obstacle = None;
             match trouble {
                 Some((_, Trouble::Hopeless(cause))) => return fail(format!("{title} cannot start: {cause}")).await,

@@ -31,6 +31,11 @@ pub trait Target: Send + Sync {
 
     async fn connect(&self, connection: Connection) -> Result<Arc<dyn Backend>>;
 
+    /// The deployments in the place that `connection` names, each with its namespace if the target has those.
+    async fn list(&self, _connection: &Connection) -> Result<Vec<(Deployment, Option<String>)>> {
+        Err(Error::refused(format!("the target {} cannot list its deployments", self.name())))
+    }
+
     /// The plan as documents for other tools, made without reaching the target.
     fn render(
         &self,
@@ -68,6 +73,11 @@ pub trait Backend: Store {
 
     /// Tells this site from every other, whatever it is called.
     fn identity(&self) -> String;
+
+    /// The same for the site of the infra layer.
+    async fn infra_identity(&self) -> Result<String> {
+        Ok(self.identity())
+    }
 
     fn executors(self: Arc<Self>) -> Sites;
 

@@ -16,6 +16,8 @@ pub trait Executor: Send + Sync + 'static {
     type Spec: DeserializeOwned + JsonSchema + Send + Sync;
 
     const OP_TYPE: &'static str;
+    /// The outputs that a stack may refer to, as `${ops.NAME.OUTPUT}`.
+    const OUTPUTS: &'static [&'static str] = &[];
 
     /// What outlives the op's place in the stack.
     fn retention(&self, _spec: &Self::Spec) -> Retention {

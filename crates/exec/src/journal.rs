@@ -22,7 +22,7 @@ use crate::{Error, Result, ResultExt, Store, Stored};
 const MAGIC: &str = "shipway-state";
 
 /// How far the stored state has come. Two reads with the same position saw the same state.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, serde::Deserialize)]
 pub struct Position {
     /// 0 where nothing is stored.
     generation: u64,
@@ -187,6 +187,11 @@ impl<'a> Journal<'a> {
             true,
         )
         .await
+    }
+
+    /// Stores the state as one snapshot, where it is not the one that was read.
+    pub async fn rewrite(&self) -> Result<()> {
+        self.write(|_| true, true).await
     }
 
     /// Makes every later write fail with `error`.

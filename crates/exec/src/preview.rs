@@ -27,7 +27,7 @@ impl Session<'_> {
     /// Writes nothing. Gives every refusal at once.
     pub async fn preview(self) -> Result<Previewed, Vec<Error>> {
         let (pass, ops) = (Pass::new(self), &self.plan.ops);
-        let order = order_of(ops, self.sites).map_err(|error| vec![error])?;
+        let order = order_of(ops, self.sites, self.state).map_err(|error| vec![error])?;
         let results = drive(&order.0, ops.len() * 2, async |node| match OpOrder::op(node) {
             (op, Stage::Applied) => {
                 let seen = preview_op(&pass, &ops[op]).await;
@@ -69,7 +69,10 @@ impl Session<'_> {
         };
         let (op, description) = (record.op.id.clone(), record.op.description.clone());
         let notes = Vec::from_iter(
-            record.op.never_pruned.then(|| "no longer managed, and left in place by `prune: false`".to_owned()),
+            record
+                .op
+                .never_pruned
+                .then(|| "no longer managed, and left in place as its entry or its chart asks".to_owned()),
         );
         let change = Change { op, description, action, details: Vec::new(), impact: None, notes };
         let seen = Seen { change, writes: action != Action::Keep || record.presence != Presence::Kept, intent: None };
@@ -91,8 +94,12 @@ async fn preview_op(pass: &Pass<'_>, op: &Op) -> Result<Seen> {
 
     match run.record() {
         Some(record) if record.presence == Presence::Kept => {
+            let is_whole = action <= Action::Update && run.is_certain();
+            details.extend(
+                (is_whole || details.is_empty())
+                    .then(|| if is_whole { "returns with its kept data" } else { "returns" }.into()),
+            );
             action = Action::Create;
-            details.push("returns with its kept data".into());
         }
         Some(record) if record.op.protect != op.protect && retention == Retention::Data => {
             action = action.max(Action::Update);

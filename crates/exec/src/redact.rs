@@ -38,7 +38,7 @@ impl Redactor {
         for applied in state.records.values().flat_map(|record| record.applied.iter().chain(&record.attempt)) {
             self.add_outputs(&applied.outputs);
         }
-        state.secrets.iter().for_each(|secret| self.add(secret.expose()));
+        state.secrets.named.values().chain(&state.secrets.replaced).for_each(|secret| self.add(secret.expose()));
     }
 
     pub fn redact(&self, text: &str) -> String {

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use serde::Deserialize;
-use shipway_schema::{Json, Op, Outputs, Retention, Site};
+use shipway_schema::spec::OpType;
+use shipway_schema::{Op, Outputs, Retention, Site};
 
 use crate::{Error, Executor, Preview, Result, Run};
 
@@ -19,9 +20,13 @@ impl Registry {
         self
     }
 
-    /// The JSON Schema of each op type's spec.
-    pub fn schemas(&self) -> impl Iterator<Item = (&'static str, Json)> {
-        self.0.iter().map(|(op_type, executor)| (*op_type, executor.schema()))
+    /// Adds all of `other`'s executors, in the place of those that serve the same types.
+    pub fn extend(&mut self, other: &Self) {
+        self.0.extend(other.0.clone());
+    }
+
+    pub fn op_types(&self) -> impl Iterator<Item = (String, OpType)> {
+        self.0.iter().map(|(name, executor)| ((*name).to_owned(), executor.op_type()))
     }
 }
 
@@ -51,7 +56,7 @@ impl Sites {
 /// An executor that takes its spec from the run, as JSON.
 #[async_trait]
 pub(crate) trait AnyExecutor: Send + Sync {
-    fn schema(&self) -> Json;
+    fn op_type(&self) -> OpType;
     fn retention(&self, run: &Run<'_>) -> Result<Retention>;
     async fn observe(&self) -> Result<()>;
     async fn preview(&self, run: &Run<'_>) -> Result<Preview>;
@@ -67,8 +72,8 @@ fn spec<E: Executor>(run: &Run<'_>) -> Result<E::Spec> {
 
 #[async_trait]
 impl<E: Executor> AnyExecutor for E {
-    fn schema(&self) -> Json {
-        schemars::schema_for!(E::Spec).into()
+    fn op_type(&self) -> OpType {
+        OpType::of::<E::Spec>(E::OUTPUTS)
     }
 
     fn retention(&self, run: &Run<'_>) -> Result<Retention> {

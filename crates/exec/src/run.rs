@@ -1,5 +1,6 @@
 //! What an executor is given beside its spec.
 
+use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
@@ -50,6 +51,11 @@ impl<'a> Run<'a> {
     /// Whether the user passed `--refresh`.
     pub fn refreshes(&self) -> bool {
         self.pass.session.settings.refresh
+    }
+
+    /// Whether the deployment has nothing yet.
+    pub fn is_first(&self) -> bool {
+        self.pass.session.state.records.is_empty()
     }
 
     /// Whether the user passed `--adopt`.
@@ -124,6 +130,11 @@ impl<'a> Run<'a> {
                 self.op.id
             ))
         })
+    }
+
+    /// The stack's folder.
+    pub fn folder(&self) -> &Path {
+        &self.pass.session.settings.folder
     }
 
     /// How long a wait may last.

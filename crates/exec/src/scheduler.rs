@@ -74,8 +74,8 @@ impl<'a> Session<'a> {
 
 impl Scheduler<'_> {
     async fn run(&self, previewed: Previewed, report: &mut Report) -> Result<()> {
-        let Session { plan, sites, .. } = self.pass.session;
-        let order = order_of(&plan.ops, sites)?;
+        let Session { plan, sites, state, .. } = self.pass.session;
+        let order = order_of(&plan.ops, sites, state)?;
         // One write for all of them keeps the store's latency off the path from one op to the next.
         for record in previewed.intents {
             self.announced.insert(record.op.id.clone());

@@ -1,6 +1,7 @@
 //! What the ops of one run share, and the walk that starts each when its predecessors end.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -30,6 +31,8 @@ pub struct Settings {
     /// Take over what is in the target under a name that the stack wants.
     pub adopt: bool,
     pub delete_data: DeleteData,
+    /// Where programs on this machine run.
+    pub folder: PathBuf,
     /// The ops that the user named.
     pub named: Vec<OpId>,
     pub events: Option<UnboundedSender<Event>>,
@@ -45,6 +48,7 @@ impl Default for Settings {
             timeout: Duration::from_secs(120),
             refresh: false,
             adopt: false,
+            folder: PathBuf::new(),
             delete_data: DeleteData::Nothing,
             named: Vec::new(),
             events: None,
@@ -133,13 +137,15 @@ impl Scope for Pass<'_> {
 }
 
 /// Orders a plan's ops, and refuses them if any cannot run.
-pub(crate) fn order_of(ops: &[Op], sites: &Sites) -> Result<OpOrder> {
+pub(crate) fn order_of(ops: &[Op], sites: &Sites, state: &State) -> Result<OpOrder> {
     let ids: std::collections::HashSet<_> = ops.iter().map(|op| &op.id).collect();
     for op in ops {
         sites.executor(op)?;
-        if let Some(need) = op.needs.iter().find(|need| !ids.contains(&need.op)) {
+        if let Some(need) = op.needs.iter().find(|need| {
+            !ids.contains(&need.op) && state.records.get(&need.op).is_none_or(|record| record.applied.is_none())
+        }) {
             return Err(Error::refused(format!(
-                "{} needs the output {:?} of {}, which is not in the plan",
+                "{} needs the output {:?} of {}, which is neither in the plan nor deployed",
                 op.id, need.name, need.op
             )));
         }

@@ -28,7 +28,8 @@ struct Conversion<'a> {
 }
 
 impl Reader<'_> {
-    pub(crate) fn objects(&mut self, name: &Name, entry: &Manifests, file: &str, text: &str) -> Vec<Object> {
+    /// The objects in `text`, which errors call `file`.
+    pub fn objects(&mut self, name: &Name, entry: &Manifests, file: &str, text: &str) -> Vec<Object> {
         let text = text.trim_start_matches('\u{feff}');
         let (source, mut problems) = (self.sources.add(file, text), Vec::new());
         let documents = shipway_yaml::parse(text, source, LIMITS, &mut problems).unwrap_or_default();
@@ -57,6 +58,9 @@ impl Reader<'_> {
         self.problems.extend(problems.into_iter().map(|mut problem| {
             let before = &text[..text.floor_char_boundary(problem.span.bytes().start)];
             if !problem.message.starts_with(file) {
+                if veil.is_some() && problem.message.contains("YAML tag") {
+                    problem.message = "a value that starts with ! needs quotes".into();
+                }
                 let document = before
                     .split("\n---")
                     .filter(|document| {
@@ -125,6 +129,19 @@ impl Reader<'_> {
                     format!("{origin} has a metadata, spec, labels or annotations that is not a map"),
                 )
                 .hint("write one key: value on each line"),
+            ));
+        }
+        let data = ["data", "stringData"]
+            .into_iter()
+            .filter_map(|key| node.get(key))
+            .filter(|_| version == "v1" && kind == "Secret");
+        if data.into_iter().any(|data| {
+            !matches!(data.value, Value::Map(_))
+                || data.entries().iter().any(|(_, value)| matches!(value.value, Value::Map(_) | Value::List(_)))
+        }) {
+            return Err(Box::new(
+                Problem::new(node.span, format!("{origin} has data that is not a map of text"))
+                    .hint("put quotes around a value that starts with { or ["),
             ));
         }
         let mut conversion = Conversion {

@@ -5,6 +5,7 @@ mod builder;
 mod capture;
 pub mod lease;
 pub mod lines;
+mod local;
 mod provider;
 mod runtime_config;
 mod secret;
@@ -13,7 +14,7 @@ pub mod workload;
 use std::sync::Arc;
 
 pub use builder::Builder;
-pub use provider::{RESULT_LIMIT, StepCall, StepRunner, Stepped};
+pub use provider::{RESULT_LIMIT, StepCall, StepRunner, Stepped, checked_result};
 pub use runtime_config::{RuntimeConfig, VCS_FILE};
 pub use secret::random_hex;
 use shipway_exec::Registry;

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::json;
 use shipway_exec::{Error, Executor, Preview, Result, Run};
 use shipway_schema::spec::{BaseType, ContainerSpec, ProviderSpec, StepSpec, op_type, output};
@@ -83,10 +84,15 @@ impl Executor for InvokeProvider {
         } else if spec.ensure.is_some() && must_ensure(run) {
             Preview::new(Action::Run).details(differences(run)).details(run.refreshes().then_some("refreshed"))
         } else if run.is_unchanged() {
-            return Ok(Preview::from_record(run, Action::Update));
+            return Ok(Preview { notes: spec.notes.clone(), ..Preview::from_record(run, Action::Update) });
         } else {
             Preview::new(Action::Update).details(differences(run))
         };
+        preview.notes.clone_from(&spec.notes);
+        let planned = declared
+            .iter()
+            .filter(|(_, output)| !output.secret && !spec.prepared.is_empty() && preview.action == Action::Create);
+        preview.details.extend(planned.map(|(name, output)| format!("{name} = {}", output.value)).collect::<Vec<_>>());
         // What the provider declares, and what no step will be asked for again, is known before the deploy.
         let settled = spec.ensure.is_none() || !must_ensure(run);
         preview.outputs = if settled { results_kept(spec, run) } else { Outputs::new() };
@@ -156,7 +162,8 @@ impl InvokeProvider {
             wants_result: action != "delete",
             timeout: step.timeout_ms.map_or(run.timeout(), Duration::from_millis),
         };
-        let Stepped { ending, result } = self.steps.run_step(call, run).await?;
+        let Stepped { ending, result } =
+            if step.local { crate::local::run_step(call, run).await } else { self.steps.run_step(call, run).await }?;
         for (name, value) in read_result(result.as_deref()).iter().flat_map(|result| &result.outputs) {
             if spec.types.get(name).is_none_or(|of| of.base == BaseType::Secret) {
                 run.keep_secret(&Output::secret(value.clone()).expose());
@@ -184,7 +191,16 @@ fn title(spec: &ProviderSpec) -> String {
     format!("resource {:?}", spec.name.as_str())
 }
 
+/// A step's result as compact JSON, or what is wrong with it.
+pub fn checked_result(bytes: Option<&[u8]>) -> Result<String, String> {
+    parse_result::<StepResult>(bytes).and_then(|_| parse_result::<Json>(bytes)).map(|result| result.to_string())
+}
+
 fn read_result(bytes: Option<&[u8]>) -> Result<StepResult, String> {
+    parse_result(bytes)
+}
+
+fn parse_result<T: DeserializeOwned>(bytes: Option<&[u8]>) -> Result<T, String> {
     let bytes = bytes.filter(|bytes| !bytes.is_empty()).ok_or("wrote no result")?;
     if bytes.len() > RESULT_LIMIT {
         return Err(format!("wrote a result of more than {} MiB", RESULT_LIMIT >> 20));
@@ -274,14 +290,16 @@ fn must_ensure(run: &Run<'_>) -> bool {
 }
 
 fn differences(run: &Run<'_>) -> Vec<String> {
-    let told = run.differences().into_iter().filter(|difference| difference.path[0] != "immutable").map(|difference| {
-        match &difference.path[..] {
+    let told = run
+        .differences()
+        .into_iter()
+        .filter(|difference| !["immutable", "notes", "prepared", "name"].contains(&difference.path[0].as_str()))
+        .map(|difference| match &difference.path[..] {
             [key, ..] if key == "ensure" || key == "delete" => format!("its {key} step changed"),
             [key, name] if key == "instances" => format!("{name} was made anew"),
             [key, ..] if key == "types" || key == "declared" => "its class or provider changed".to_owned(),
             _ => difference.to_string(),
-        }
-    });
+        });
     let unfinished =
         run.record().is_some_and(|record| record.attempt.is_some()).then(|| "its last run did not succeed".to_owned());
     let mut told: Vec<_> = told.chain(unfinished).collect();
@@ -291,8 +309,7 @@ fn differences(run: &Run<'_>) -> Vec<String> {
 
 /// Another provider, input or immutable key would make a new, empty resource in the place of one with data.
 fn refuse_replacing(spec: &ProviderSpec, run: &Run<'_>) -> Result<()> {
-    let holds_data = run.record().is_some_and(|record| record.retention == Retention::Data);
-    let Some(old) = run.recorded_spec::<ProviderSpec>().filter(|_| holds_data) else { return Ok(()) };
+    let Some(old) = run.recorded_spec::<ProviderSpec>() else { return Ok(()) };
     let rebound = old.bindings.iter().find(|(key, to)| spec.bindings.get(*key).is_some_and(|now| now != *to));
     let altered = old
         .immutable
@@ -304,6 +321,6 @@ fn refuse_replacing(spec: &ProviderSpec, run: &Run<'_>) -> Result<()> {
         (_, Some((key, was, now))) => format!("its {key} from {was} to {now}"),
         _ => return Ok(()),
     };
-    Err(Error::refused(format!("{} holds data, and cannot change {change}", title(spec)))
-        .hint("write it as it was, or declare a resource of another name and move the data"))
+    Err(Error::refused(format!("{} exists, and cannot change {change}", title(spec)))
+        .hint(format!("--replace {} makes a new, empty one, and keeps the old data", run.op().id.entry())))
 }

@@ -87,6 +87,14 @@ impl<'a> Lowering<'a> {
             problems.push(problem.hint("declare it under `inputs`").suggest(input, provider.inputs.keys()));
         }
         self.out.problems.append(&mut problems);
+        if let Some(step) = provider.prepare.as_ref().filter(|step| !provider.inputs.is_empty() || step.local.is_some())
+        {
+            let problem = Problem::new(
+                step.span,
+                "`prepare` runs before anything is deployed, in a container with no network, so it cannot be local or have inputs",
+            );
+            self.out.problems.push(problem.hint("do that work in `ensure`, in a provider of its own"));
+        }
         for input in provider.inputs.values() {
             self.checked_class(&input.class);
         }
@@ -98,7 +106,7 @@ impl<'a> Lowering<'a> {
             self.out.problems.push(problem.hint("declare it in the class").suggest(name, class.outputs.keys()));
         }
         let unmade = class.outputs.iter().filter(|(name, of)| !of.optional && !provider.outputs.contains_key(*name));
-        for (name, _) in unmade.filter(|_| provider.ensure.is_none()) {
+        for (name, _) in unmade.filter(|_| provider.ensure.is_none() && provider.prepare.is_none()) {
             let problem = Problem::new(provider.span, format!("nothing gives the output {name:?}"));
             self.out
                 .problems
@@ -123,6 +131,7 @@ impl<'a> Lowering<'a> {
                 {
                     let class = input.class.clone();
                     let made = Resource {
+                        was: None,
                         class,
                         provider: None,
                         with: None,

@@ -170,7 +170,8 @@ impl Lowering<'_> {
             );
         }
         let id = OpId::from(format!("images.{}", Digest::of(&reference.value).short(12)).as_str());
-        let (description, spec) = (format!("image {}", reference.value), ImageSpec { reference: reference.value });
+        let (description, spec) =
+            (format!("image {}", reference.value), ImageSpec { reference: reference.value, pinned: None });
         self.add(
             Op { provides: vec!["images".into()], ..Op::new(id.clone(), op_type::ENSURE_IMAGE, description, spec) },
             template.span,
@@ -199,7 +200,15 @@ impl Lowering<'_> {
         let description = format!("build {}{stage}", source.context);
         let name =
             source.context.rsplit('/').next().and_then(Name::closest).unwrap_or_else(|| self.inputs.stack.name.clone());
-        let spec = BuildSpec { name, source, content, withheld: self.inputs.folder.withheld.clone(), target, args };
+        let spec = BuildSpec {
+            name,
+            source,
+            content,
+            withheld: self.inputs.folder.withheld.clone(),
+            target,
+            args,
+            pinned: None,
+        };
         let op = Op {
             site: Site::Builder,
             provides: vec!["images".into()],

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
+use serde::{Deserialize, Serialize};
 use shipway_schema::manifest::Layer;
 use shipway_schema::spec::{op_type, output};
 use shipway_schema::{
@@ -10,8 +11,12 @@ use shipway_schema::{
 };
 
 /// What a run is asked to do.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Goal {
+    /// Resources to make anew, as `resources.NAME`, if they cannot change as the stack asks.
+    pub replace: Vec<String>,
+    /// Declared ops that are neither carried out nor removed.
+    pub held: BTreeSet<OpId>,
     /// Remove what runs, and deploy nothing.
     pub down: bool,
     /// Deploy only these entries, as `NAME` or `KIND.NAME`, and what they need.
@@ -45,7 +50,7 @@ fn is_named(op: &OpId, name: &str) -> bool {
             || op.entry().split_once('.').is_some_and(|(kind, bare)| bare == name && kind != "outputs"))
 }
 
-fn refusal(message: String) -> Problem {
+pub(crate) fn refusal(message: String) -> Problem {
     Problem::new(Span::default(), message)
 }
 
@@ -56,7 +61,8 @@ pub fn plan(declared: Vec<Op>, files: Blobs, state: &State, goal: &Goal) -> Resu
     let wanted: HashSet<_> = declared.iter().map(|op| op.id.clone()).collect();
     refuse_shared_volumes(&declared, state)?;
     let identities: HashSet<_> = declared.iter().filter_map(|op| op.identity.clone()).collect();
-    let ops = select(declared, goal)?;
+    let mut ops = select(declared, goal)?;
+    ops.retain(|op| !goal.held.contains(&op.id));
     let moved_here: HashSet<_> = ops.iter().filter_map(|op| op.identity.as_ref()).collect();
     let has_moved = |op: &Op| op.identity.as_ref().is_some_and(|identity| identities.contains(identity));
     let entries: HashSet<_> = ops.iter().map(|op| op.id.entry()).collect();
@@ -88,7 +94,9 @@ pub fn plan(declared: Vec<Op>, files: Blobs, state: &State, goal: &Goal) -> Resu
     let (deleted, kept): (Vec<_>, Vec<_>) = by_step.partition(|&at| destroyed.contains(&records[at].op.id));
     let remembered = order.with_ancestors(kept);
     let stepping = deleted.into_iter().filter(|&at| !goes_with_its_store(&records[at].op));
-    let revived = order.with_ancestors(stepping.flat_map(|at| order.predecessors(at)));
+    let stepping: Vec<_> = stepping.collect();
+    refuse_serverless(stepping.iter().map(|&at| &records[at].op), state)?;
+    let revived = order.with_ancestors(stepping.into_iter().flat_map(|at| order.predecessors(at)));
 
     let (mut revivals, mut removals) = (Vec::new(), Vec::new());
     for at in order.sorted().into_iter().filter(|&at| gone[at] || revived[at] && !wanted.contains(&records[at].op.id)) {
@@ -139,6 +147,24 @@ fn refuse_shared_volumes(declared: &[Op], state: &State) -> Result<(), Vec<Probl
         )
     });
     Some(clashes.collect::<Vec<_>>()).filter(|clashes| !clashes.is_empty()).map_or(Ok(()), Err)
+}
+
+/// The server of a resource that was replaced has given up its name, so it cannot be started to delete one thing in it.
+fn refuse_serverless<'a>(mut stepping: impl Iterator<Item = &'a Op>, state: &State) -> Result<(), Vec<Problem>> {
+    let has =
+        |store: &OpId, kind: &str| state.records.keys().any(|op| op.as_str().starts_with(&format!("{store}/{kind}.")));
+    let stranded = stepping.find_map(|op| {
+        Some((
+            op.id.entry(),
+            op.stored_in.as_ref().filter(|store| has(store, "volumes") && !has(store, "services"))?.entry(),
+        ))
+    });
+    stranded.map_or(Ok(()), |(entry, store)| {
+        Err(vec![
+            refusal(format!("{entry} is stored in {store}, which no longer has a server"))
+                .hint(format!("delete both: --delete-data={entry},{store}")),
+        ])
+    })
 }
 
 /// The named entries and what they need, or all where none is named.

@@ -9,7 +9,11 @@ mod data;
 mod disposal;
 mod lowering;
 mod manifests;
+mod moves;
+mod own_ops;
+mod prepare;
 mod resource;
+mod rollback;
 mod scope;
 mod value;
 mod workload;
@@ -17,10 +21,14 @@ mod workload;
 use std::collections::BTreeMap;
 
 use shipway_schema::manifest::Object;
+use shipway_schema::spec::OpType;
 use shipway_schema::stack::{Catalog, Stack};
 use shipway_schema::{BuildSource, Digest, Json, Name, Op, Problem, Span, Tree, Vcs};
 
 pub use disposal::{Goal, plan};
+pub use moves::{Moved, renames, settle};
+pub use prepare::{Preparation, PrepareResult};
+pub use rollback::rollback;
 /// All that ops are made from.
 #[derive(Clone, Copy)]
 pub struct Inputs<'a> {
@@ -31,6 +39,11 @@ pub struct Inputs<'a> {
     pub folder: &'a Folder,
     /// By target.
     pub blocks: &'a BTreeMap<String, BlockSchemas>,
+    pub op_types: &'a BTreeMap<String, OpType>,
+    /// See [`shipway_schema::State::origins`].
+    pub origins: &'a BTreeMap<String, Name>,
+    /// By the key of their [`Preparation`].
+    pub prepared: &'a BTreeMap<Digest, PrepareResult>,
 }
 
 /// What was read from the stack's folder.
@@ -61,6 +74,8 @@ pub struct Lowered {
     /// What the stack names that the [`Folder`] lacks. Read it, and lower again.
     pub unread_files: BTreeMap<String, Span>,
     pub unread_builds: BTreeMap<BuildSource, Span>,
+    /// The `prepare` steps whose results are not known. Run them, and lower again.
+    pub unprepared: BTreeMap<Digest, Preparation>,
 }
 
 pub fn lower(inputs: Inputs<'_>) -> Lowered {

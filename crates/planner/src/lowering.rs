@@ -20,7 +20,7 @@ pub(crate) struct Lowering<'a> {
     pub inputs: Inputs<'a>,
     pub out: Lowered,
     pub validators: Validators,
-    ops: BTreeMap<OpId, (Op, Span)>,
+    pub ops: BTreeMap<OpId, (Op, Span)>,
     /// Who has each name in the target.
     names: HashMap<(bool, Name), OpId>,
     pub published: HashMap<(u16, Protocol), Vec<(SocketAddr, Name)>>,
@@ -55,6 +55,7 @@ impl<'a> Lowering<'a> {
         let scope = Scope::root(&entries, self.inputs.stack.environment.protect);
         self.entries(&scope);
         self.manifests(&scope);
+        self.check_renames();
         for (name, template) in &self.inputs.stack.outputs {
             let spec = OutputSpec { value: Some(self.value(&scope, template).expr) };
             let id = format!("outputs.{name}").as_str().into();
@@ -95,7 +96,12 @@ impl<'a> Lowering<'a> {
 
     /// Gives an entry its name in the target. Services and jobs share one set of names, and volumes have another.
     pub fn claim_name(&mut self, scope: &Scope<'_>, kind: Kind, name: &Name, span: Span) -> Name {
-        let (id, claimed) = (scope.id(kind, name), scope.name(kind, name));
+        let id = scope.id(kind, name);
+        let claimed = if kind == Kind::Volumes {
+            scope.stored(kind, name, self.inputs.origins).1
+        } else {
+            scope.name(kind, name)
+        };
         if let Some(other) = self.names.insert((kind == Kind::Volumes, claimed.clone()), id.clone()) {
             let problem =
                 Problem::new(scope.blame(span), format!("{id} and {other} would both be named {:?}", claimed.as_str()));
@@ -118,6 +124,9 @@ impl<'a> Lowering<'a> {
         }
         scope.entries.jobs.iter().for_each(|(name, job)| self.job(scope, name, job));
         scope.entries.services.iter().for_each(|(name, service)| self.service(scope, name, service));
+        for (name, op) in &scope.entries.ops {
+            self.own_op(scope, name, op);
+        }
     }
 
     fn volume(&mut self, scope: &Scope<'_>, name: &Name, volume: &Volume) {

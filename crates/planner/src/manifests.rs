@@ -7,11 +7,11 @@ use shipway_schema::manifest::{
 };
 use shipway_schema::spec::op_type;
 use shipway_schema::stack::Data;
-use shipway_schema::{After, Expr, Json, Kind, Name, Op, Problem, Site, Span, Stage, Tie};
+use shipway_schema::{After, Expr, Json, Kind, Located, Op, OpId, Problem, Site, Span, Stage, Tie};
 
 use crate::Inputs;
 use crate::lowering::Lowering;
-use crate::scope::Scope;
+use crate::scope::{Owner, Scope};
 
 /// What an op's place in the order depends on.
 struct Placed<'a> {
@@ -32,7 +32,7 @@ fn intercepts(object: &Object) -> bool {
     group == "admissionregistration.k8s.io" || kind == "APIService"
 }
 
-impl<'a> Lowering<'a> {
+impl Lowering<'_> {
     pub fn manifests(&mut self, scope: &Scope<'_>) {
         let Inputs { stack, folder, .. } = self.inputs;
         let (mut placed, mut owners) = (Vec::new(), HashMap::new());
@@ -43,7 +43,7 @@ impl<'a> Lowering<'a> {
             }
             let requires = self.requires(scope, &entry.requires);
             for object in folder.manifests.get(name).into_iter().flatten() {
-                let one = self.object(scope, name, entry, object, &requires);
+                let one = self.object(scope, &scope.id(Kind::Manifests, name), entry, object, &requires);
                 match owners.insert(one.op.identity.clone(), &object.origin) {
                     None => placed.push(one),
                     Some(first) => {
@@ -67,14 +67,41 @@ impl<'a> Lowering<'a> {
         placed.into_iter().for_each(|one| self.add(one.op, one.entry.span));
     }
 
-    fn object(
+    /// The objects that a `prepare` step gave for the resource `owner`. Gives their IDs.
+    pub fn prepared_objects(&mut self, scope: &Scope<'_>, owner: &Owner<'_>, objects: &[Object]) -> Vec<OpId> {
+        let source = ManifestSource::Path(Located::default());
+        let entry = Manifests {
+            source,
+            layer: Layer::Runtime,
+            substitute: false,
+            force: true,
+            prune: true,
+            requires: Vec::new(),
+            protect: false,
+            timeout: None,
+            span: owner.span,
+        };
+        let mut placed: Vec<_> =
+            objects.iter().map(|object| self.object(scope, &owner.op, &entry, object, &owner.requires)).collect();
+        order(&mut placed);
+        let ids = placed.iter().map(|one| one.op.id.clone()).collect();
+        for Placed { mut op, .. } in placed {
+            // The resource comes after them, and they have no place among the layers.
+            op.provides.retain(|category| category.contains('/') && !category.starts_with("Runtime"));
+            op.after.retain(|after| after.tie == Tie::Need);
+            self.add(op, owner.span);
+        }
+        ids
+    }
+
+    fn object<'o>(
         &mut self,
         scope: &Scope<'_>,
-        name: &Name,
-        entry: &'a Manifests,
-        object: &'a Object,
+        parent: &OpId,
+        entry: &'o Manifests,
+        object: &'o Object,
         requires: &[After],
-    ) -> Placed<'a> {
+    ) -> Placed<'o> {
         let ((group, kind), metadata) = (group_and_kind(&object.body), &object.body["metadata"]);
         let (own, written) = (
             metadata["name"].as_str().unwrap_or_default(),
@@ -97,10 +124,17 @@ impl<'a> Lowering<'a> {
         };
         let description =
             format!("{kind} {}{own}", written.map(|namespace| format!("{namespace}/")).unwrap_or_default());
-        let mut op =
-            Op::new(scope.id(Kind::Manifests, name).child(&identity), op_type::APPLY_OBJECT, description, spec);
+        let mut op = Op::new(
+            parent.child(if site == Site::Infra { format!("infra:{identity}") } else { identity.clone() }),
+            op_type::APPLY_OBJECT,
+            description,
+            spec,
+        );
         (op.site, op.after, op.identity) = (site, requires.to_vec(), Some(format!("{site:?} {identity}")));
-        (op.never_pruned, op.protect) = (!entry.prune, scope.protect || entry.protect);
+        (op.never_pruned, op.protect) = (
+            !entry.prune || metadata["annotations"]["helm.sh/resource-policy"] == "keep",
+            scope.protect || entry.protect,
+        );
         op.timeout_ms = entry.timeout.map(|timeout| timeout.as_millis() as u64);
         op.provides.push(op.id.entry().to_owned());
         let (names, defined) = (&object.body["spec"]["names"], object.body["spec"]["group"].as_str());
@@ -173,6 +207,7 @@ fn order(placed: &mut [Placed<'_>]) {
         let earlier = phases[&entry].range(..phase).next_back();
         // What waits for something to be ready has its own place: in its layer's, it could wait for itself.
         let is_free = !waits(one)
+            && one.object.body["spec"]["ttlSecondsAfterFinished"].is_null()
             && phases[&entry].len() == 1
             && !one.stands_on.iter().any(|category| foundations.get(category) == Some(&true));
         if !one.op.after.is_empty() || earlier.is_some() || foundations.contains_key(&one.stands_on[1]) {
@@ -183,8 +218,13 @@ fn order(placed: &mut [Placed<'_>]) {
         op.after.extend(earlier.map(|earlier| After::ready(format!("{entry}/phase/{earlier:?}"))));
         op.provides.extend((phases[&entry].len() > 1).then(|| format!("{entry}/phase/{phase:?}")));
         let peers = if is_free { format!("{layer:?}/ordinary") } else { format!("{entry}/ordinary/{phase:?}") };
+        let custom = format!("{peers}/custom");
         if intercepts(one.object) {
+            op.after.extend([peers, custom].map(|category| After::new(category, Stage::Applied, Tie::Order)));
+        } else if foundations.contains_key(&one.stands_on[1]) {
+            // So it is deleted first, while the operator that must clear its finalizers still runs.
             op.after.push(After::new(peers, Stage::Applied, Tie::Order));
+            op.provides.push(custom);
         } else {
             op.provides.push(peers);
         }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde_json::json;
-use shipway_schema::spec::{BaseType, ProviderSpec, STEP_FILES_FOLDER, StepSpec, op_type, output};
+use shipway_schema::spec::{BaseType, ImageRef, ProviderSpec, STEP_FILES_FOLDER, StepSpec, op_type, output};
 use shipway_schema::stack::{Class, Data, Input, Provider, Resource, Step};
 use shipway_schema::{After, Expr, Json, Kind, Located, Name, Need, OpId, Problem, Tree, TreeFile};
 
@@ -31,8 +31,11 @@ impl<'a> Lowering<'a> {
             self.check_provider_of(&resource.class, named)?;
         }
         let (id, name_in_target) = (scope.id(Kind::Resources, name), scope.name(Kind::Resources, name));
+        let stored = scope.stored(Kind::Resources, name, self.inputs.origins);
         let mut spec = Spec {
-            id: self.inputs.stack.deployment().resource_id(self.inputs.site, &id, &name_in_target),
+            id: self.inputs.stack.deployment().resource_id(self.inputs.site, &stored.0, &stored.1),
+            prepared: BTreeMap::new(),
+            notes: Vec::new(),
             name: name_in_target,
             class: resource.class.value.clone(),
             provider,
@@ -51,7 +54,7 @@ impl<'a> Lowering<'a> {
         let mut after = self.requires(scope, &resource.requires);
         let provider = self.provider(&spec.provider);
         let outputs = match provider {
-            Some(provider) => self.provided(scope, &id, resource, provider, &mut spec, &mut after)?,
+            Some(provider) => self.provided(scope, (&id, stored), resource, provider, &mut spec, &mut after)?,
             None => self.external(scope, resource, class),
         };
         for (name, value) in outputs {
@@ -90,7 +93,7 @@ impl<'a> Lowering<'a> {
     fn provided(
         &mut self,
         outer: &Scope<'_>,
-        op: &OpId,
+        (op, stored): (&OpId, (OpId, Name)),
         resource: &Resource,
         provider: &'a Provider,
         spec: &mut Spec,
@@ -140,6 +143,7 @@ impl<'a> Lowering<'a> {
             op: op.clone(),
             name: spec.name.clone(),
             id: spec.id.clone(),
+            stored,
             with,
             with_keys: with_keys(provider),
             inputs,
@@ -168,18 +172,32 @@ impl<'a> Lowering<'a> {
         }
         [spec.ensure, spec.delete] =
             [&provider.ensure, &provider.delete].map(|step| Some(self.step(&scope, step.as_ref()?, &step_files)));
-        if spec.ensure.is_some() || spec.delete.is_some() {
+        if spec.ensure.iter().chain(&spec.delete).any(|step| !step.local) {
             after.push(self.network());
         }
-        Some(provider.outputs.iter().map(|(name, template)| (name.clone(), self.scalar(&scope, template))).collect())
+        let mut outputs = provider
+            .prepare
+            .as_ref()
+            .and_then(|step| self.prepared(&scope, step, &step_files, spec, after))
+            .unwrap_or_default();
+        outputs.extend(provider.outputs.iter().map(|(name, template)| (name.clone(), self.scalar(&scope, template))));
+        Some(outputs)
     }
 
-    fn step(&mut self, scope: &Scope<'_>, step: &Step, files: &BTreeMap<String, TreeFile>) -> StepSpec<Expr, Expr> {
+    pub fn step(&mut self, scope: &Scope<'_>, step: &Step, files: &BTreeMap<String, TreeFile>) -> StepSpec<Expr, Expr> {
         let mut container = self.container(scope, &step.container);
         if !files.is_empty() {
             container.files.insert(STEP_FILES_FOLDER.into(), Tree::Folder(files.clone()));
         }
-        StepSpec { container, timeout_ms: step.timeout.map(|timeout| timeout.as_millis() as u64) }
+        if let Some(words) = &step.local {
+            container.entrypoint = Some(words.iter().map(|word| self.public(scope, word, "a command")).collect());
+            container.image = ImageRef { reference: Expr::literal(""), id: Expr::literal("") };
+        }
+        StepSpec {
+            local: step.local.is_some(),
+            container,
+            timeout_ms: step.timeout.map(|timeout| timeout.as_millis() as u64),
+        }
     }
 
     /// Gathers the files that `with` names, and puts in their place the paths that they have in a step.

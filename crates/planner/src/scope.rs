@@ -20,10 +20,13 @@ pub(crate) struct Scope<'s> {
 }
 
 /// The resource for which a provider's entries are lowered.
+#[derive(Clone)]
 pub(crate) struct Owner<'s> {
     pub op: OpId,
     pub name: Name,
     pub id: String,
+    /// The ID and the name that its data is stored under.
+    pub stored: (OpId, Name),
     pub with: Typed,
     /// The keys that `with` may have, if its schema lists them.
     pub with_keys: Option<Vec<&'s str>>,
@@ -66,6 +69,19 @@ impl<'s> Scope<'s> {
             None => name.clone(),
             Some(owner) if kind == Kind::Services && name.as_str() == "server" => owner.name.clone(),
             Some(owner) => owner.name.join(name.as_str()),
+        }
+    }
+
+    /// The ID and the name that an entry's data is stored under: those that it had before any rename.
+    pub fn stored(&self, kind: Kind, name: &Name, origins: &BTreeMap<String, Name>) -> (OpId, Name) {
+        match &self.owner {
+            Some(Owner { stored: (op, owner), .. }) => {
+                (op.child(format!("{}.{name}", kind.plural())), owner.join(name.as_str()))
+            }
+            None => {
+                let origin = origins.get(self.id(kind, name).as_str()).unwrap_or(name);
+                (self.id(kind, origin), origin.clone())
+            }
         }
     }
 

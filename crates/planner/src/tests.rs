@@ -43,6 +43,9 @@ fn lowered(text: &str) -> (Loaded, Lowered) {
             site: "site",
             folder,
             blocks: &blocks,
+            op_types: &BTreeMap::new(),
+            origins: &BTreeMap::new(),
+            prepared: &BTreeMap::new(),
         })
     };
     let survey = run(&folder);

@@ -166,6 +166,7 @@ impl<'a> Lowering<'a> {
                 };
                 Some(self.value(scope, value))
             }
+            (["ops", name, ..], _) => self.op_output(scope, name, reference, span),
             (["with", ..], Some(owner)) => self.with(owner, reference, span),
             (["inputs", name, ..], Some(owner)) => match owner.inputs.get(*name) {
                 Some(input) => self.output(scope, input.as_ref()?, reference, span),
@@ -181,7 +182,7 @@ impl<'a> Lowering<'a> {
             (["secrets", ..], _) => self.report(at(2)("a secret has no parts".into()).hint("write ${secrets.NAME}")),
             _ => {
                 let own = if scope.owner.is_some() { &["with", "inputs", "resource"][..] } else { &[] };
-                let kinds = ["resources", "services", "secrets", "parameters", "environment"].iter().chain(own);
+                let kinds = ["resources", "services", "secrets", "ops", "parameters", "environment"].iter().chain(own);
                 let problem = at(0)(format!("{reference} is no reference that Shipway knows")).suggest(path[0], kinds);
                 self.report(problem.hint(format!("to keep it as text, write ${reference}")))
             }

@@ -14,6 +14,7 @@
 //! Resolving leaves plain JSON, in which secret text is `{"$hidden": "…"}`.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::fmt;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -104,6 +105,16 @@ impl Expr {
 
     pub fn as_json(&self) -> &Json {
         &self.0
+    }
+
+    /// Adds the names of the secrets that `spec` reads to `names`.
+    pub fn secrets<'a>(spec: &'a Json, names: &mut BTreeSet<&'a str>) {
+        match (marker(spec), spec) {
+            (Some(("$secret", name)), _) => names.extend(name.as_str()),
+            (_, Json::Array(items)) => items.iter().for_each(|item| Self::secrets(item, names)),
+            (_, Json::Object(fields)) => fields.values().for_each(|value| Self::secrets(value, names)),
+            _ => {}
+        }
     }
 
     /// Adds the outputs that `spec` reads to `needs`.

@@ -6,6 +6,7 @@
 mod digest;
 mod expr;
 mod files;
+mod history;
 pub mod manifest;
 mod name;
 mod op;
@@ -21,12 +22,13 @@ pub mod units;
 pub use digest::Digest;
 pub use expr::{Expr, Filter, Lookup, Resolved, Scope, Text, UNKNOWN, escape, reveal};
 pub use files::{Blob, Blobs, BuildSource, Tree, TreeFile, Vcs};
+pub use history::{History, Past, Revision};
 pub use name::{Deployment, EntryId, Kind, Name, OpId, labels};
 pub use op::{After, Need, Op, OpOrder, Output, Outputs, Site, Stage, Tie};
 pub use plan::{Action, Change, DeleteData, Disposal, Impact, PLAN_FORMAT, Plan, Removal};
 pub use problem::{Located, Problem, Source, SourceId, Sources, Span, nearest};
 pub use secret::Secret;
-pub use state::{Applied, Presence, Record, Retention, STATE_FORMAT, State, Update};
+pub use state::{Applied, Presence, Record, Retention, STATE_FORMAT, Secrets, State, Update};
 pub use template::{Part, Reference, Template};
 
 /// Any JSON value.

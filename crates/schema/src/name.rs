@@ -113,11 +113,12 @@ pub enum Kind {
     Jobs,
     Services,
     Manifests,
+    Ops,
 }
 
 impl Kind {
-    pub const ALL: [Self; 6] =
-        [Self::Secrets, Self::Volumes, Self::Resources, Self::Manifests, Self::Jobs, Self::Services];
+    pub const ALL: [Self; 7] =
+        [Self::Secrets, Self::Volumes, Self::Resources, Self::Manifests, Self::Jobs, Self::Services, Self::Ops];
 
     pub fn plural(self) -> &'static str {
         match self {
@@ -127,6 +128,7 @@ impl Kind {
             Self::Jobs => "jobs",
             Self::Services => "services",
             Self::Manifests => "manifests",
+            Self::Ops => "ops",
         }
     }
 
@@ -235,6 +237,14 @@ impl Deployment {
     /// The owner label's value. Names hold no dot, so no two deployments share it.
     pub fn id(&self) -> String {
         shorten(&format!("{}.{}", self.stack, self.environment), Name::MAX)
+    }
+
+    /// The deployment that has these labels.
+    pub fn labelled<'a>(label: impl Fn(&str) -> Option<&'a str>) -> Option<Self> {
+        Some(Self {
+            stack: label(labels::STACK)?.parse().ok()?,
+            environment: label(labels::ENVIRONMENT)?.parse().ok()?,
+        })
     }
 
     /// The namespace on a cluster, where none is named.

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use shipway_graph::{Builder, Order};
 
+use crate::spec::{op_type, output};
 use crate::{Digest, Expr, Json, OpId, Secret};
 
 /// One thing to make true in a target. Only the executor registered for its type reads its `spec`.
@@ -74,6 +75,21 @@ impl Op {
             never_pruned: false,
             timeout_ms: None,
             spec,
+        }
+    }
+}
+
+impl Op {
+    pub fn is_image(&self) -> bool {
+        [op_type::ENSURE_IMAGE, op_type::BUILD_IMAGE].contains(&self.op_type.as_str())
+    }
+
+    /// Makes an image's op stand for the image that gave `outputs`.
+    pub fn pin(&mut self, outputs: &Outputs) {
+        if let Some((reference, id)) =
+            outputs.get(output::REFERENCE).zip(outputs.get(output::ID)).filter(|_| self.is_image())
+        {
+            self.spec["pinned"] = json!({ "reference": reference.value, "id": id.value });
         }
     }
 }

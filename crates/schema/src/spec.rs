@@ -25,6 +25,7 @@ pub mod op_type {
     pub const ENSURE_SERVICE: &str = "ensure-service";
     pub const ENSURE_VOLUME: &str = "ensure-volume";
     pub const INVOKE_PROVIDER: &str = "invoke-provider";
+    pub const PREPARE_PROVIDER: &str = "prepare-provider";
     pub const RUN_JOB: &str = "run-job";
 }
 
@@ -89,6 +90,9 @@ pub struct VolumeSpec<D = Json> {
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct ImageSpec {
     pub reference: String,
+    /// What it stood for in a saved plan or an earlier revision, and must stand for again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pinned: Option<ImageRef<String>>,
 }
 
 /// `build-image`.
@@ -107,6 +111,9 @@ pub struct BuildSpec {
     pub target: Option<String>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub args: BTreeMap<String, String>,
+    /// What it gave for a saved plan or an earlier revision. Nothing is built then.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pinned: Option<ImageRef<String>>,
 }
 
 impl BuildSpec {
@@ -345,10 +352,54 @@ pub struct ProviderSpec<V: Default = Text, D: Default = Json> {
     pub declared: BTreeSet<String>,
     /// Their values, without those that are absent.
     pub outputs: BTreeMap<String, D>,
+    /// What its `prepare` step gave, by the digest of all that the step was given.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub prepared: BTreeMap<Digest, String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
+}
+
+/// `prepare-provider`. It runs before there is a plan, and its output `value` is its result.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct PrepareSpec<V: Default = Text, D: Default = Json> {
+    pub name: Name,
+    pub request: String,
+    pub step: StepSpec<V, D>,
+}
+
+/// What can be told of an op type without a target.
+#[derive(Debug, Clone)]
+pub struct OpType {
+    pub schema: Json,
+    pub outputs: &'static [&'static str],
+}
+
+impl OpType {
+    pub fn of<S: JsonSchema>(outputs: &'static [&'static str]) -> Self {
+        let settings = schemars::generate::SchemaSettings::default().with(|settings| settings.inline_subschemas = true);
+        Self { schema: settings.into_generator().into_root_schema_for::<S>().into(), outputs }
+    }
+
+    /// Those of the planner's types that make sense in `ops`.
+    pub fn built_in() -> BTreeMap<String, Self> {
+        [
+            (op_type::APPLY_OBJECT, Self::of::<crate::manifest::ObjectSpec>(&[])),
+            (op_type::CAPTURE_OUTPUT, Self::of::<OutputSpec>(&[output::VALUE])),
+            (op_type::ENSURE_IMAGE, Self::of::<ImageSpec>(&[output::REFERENCE, output::ID])),
+            (op_type::ENSURE_SECRET, Self::of::<SecretSpec>(&[output::VALUE])),
+            (op_type::ENSURE_VOLUME, Self::of::<VolumeSpec>(&[output::NAME])),
+        ]
+        .into_iter()
+        .map(|(name, known)| (name.to_owned(), known))
+        .collect()
+    }
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct StepSpec<V: Default = Text, D: Default = Json> {
+    /// Its entrypoint runs on this machine, and it has no image.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub local: bool,
     #[serde(flatten)]
     pub container: ContainerSpec<V, D>,
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -92,6 +92,8 @@ pub struct Entries {
     pub services: BTreeMap<Name, Service>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub manifests: BTreeMap<Name, Manifests>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub ops: BTreeMap<Name, OwnOp>,
     /// Entries that are declared but not there, so that a reference to one gets the right error, or no second one.
     #[serde(skip)]
     pub omitted: BTreeMap<(Kind, String), Omission>,
@@ -112,6 +114,7 @@ impl Entries {
             Kind::Volumes => self.volumes.keys().collect(),
             Kind::Resources => self.resources.keys().collect(),
             Kind::Jobs => self.jobs.keys().collect(),
+            Kind::Ops => self.ops.keys().collect(),
             Kind::Manifests => self.manifests.keys().collect(),
             Kind::Services => self.services.keys().collect(),
         }
@@ -124,6 +127,7 @@ impl Entries {
             Kind::Volumes => self.volumes.get_key_value(name).map(|(name, _)| name),
             Kind::Resources => self.resources.get_key_value(name).map(|(name, _)| name),
             Kind::Manifests => self.manifests.get_key_value(name).map(|(name, _)| name),
+            Kind::Ops => self.ops.get_key_value(name).map(|(name, _)| name),
             Kind::Jobs => self.jobs.get_key_value(name).map(|(name, _)| name),
             Kind::Services => self.services.get_key_value(name).map(|(name, _)| name),
         }
@@ -152,6 +156,8 @@ pub enum SecretSource {
 #[derive(Debug, Clone, Serialize)]
 pub struct Volume {
     #[serde(skip_serializing_if = "Option::is_none")]
+    pub was: Option<Located<Name>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub size: Option<Template>,
     #[serde(skip_serializing_if = "is_default")]
     pub protect: bool,
@@ -163,6 +169,8 @@ pub struct Volume {
 
 #[derive(Debug, Clone, Serialize)]
 pub struct Resource {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub was: Option<Located<Name>>,
     pub class: Located<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub provider: Option<Located<String>>,
@@ -174,6 +182,23 @@ pub struct Resource {
     pub requires: Vec<Located<EntryId>>,
     #[serde(skip_serializing_if = "is_default")]
     pub protect: bool,
+    #[serde(skip)]
+    pub span: Span,
+}
+
+/// An entry of `ops`, for whichever executor serves its type.
+#[derive(Debug, Clone, Serialize)]
+pub struct OwnOp {
+    #[serde(rename = "type")]
+    pub op_type: Located<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub spec: Option<Data>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub requires: Vec<Located<EntryId>>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub protect: bool,
+    #[serde(skip_serializing_if = "Option::is_none", serialize_with = "seconds")]
+    pub timeout: Option<Duration>,
     #[serde(skip)]
     pub span: Span,
 }
@@ -378,6 +403,8 @@ pub struct Provider {
     #[serde(flatten)]
     pub entries: Entries,
     #[serde(skip_serializing_if = "Option::is_none")]
+    pub prepare: Option<Step>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub ensure: Option<Step>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub delete: Option<Step>,
@@ -394,9 +421,13 @@ pub struct Input {
     pub default: Option<Located<Name>>,
 }
 
-/// A provider's one-off container.
+/// A provider's one-off container, or its program on this machine.
 #[derive(Debug, Clone, Serialize)]
 pub struct Step {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub local: Option<Vec<Template>>,
+    #[serde(skip)]
+    pub span: Span,
     #[serde(flatten)]
     pub container: Container,
     #[serde(skip_serializing_if = "Option::is_none", serialize_with = "seconds")]

@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Blob, Blobs, Deployment, Digest, Json, Op, OpId, Outputs, Secret};
+use crate::{Blob, Blobs, Deployment, Digest, Expr, History, Json, Name, Op, OpId, Outputs, Revision, Secret};
 
 pub const STATE_FORMAT: u32 = 1;
 
@@ -21,8 +21,19 @@ pub struct State {
     pub records: BTreeMap<OpId, Record>,
     /// The files that the records name.
     pub files: Blobs,
-    /// The secrets from outside that are in use, so that a command without their sources can still mask them.
-    pub secrets: Vec<Secret>,
+    pub secrets: Secrets,
+    pub history: History,
+    /// For each entry that was renamed or replaced, the name that its data is stored under.
+    pub origins: BTreeMap<String, Name>,
+}
+
+/// The secrets from outside, so that a command without their sources can mask them, and roll back.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Secrets {
+    /// As they were last deployed.
+    pub named: BTreeMap<String, Secret>,
+    /// The last values that were replaced, since a log outlives the secret in it.
+    pub replaced: Vec<Secret>,
 }
 
 /// An op that was started at least once.
@@ -79,29 +90,71 @@ pub enum Update {
     Record(Box<Record>),
     Forget(OpId),
     File(Digest, Blob),
-    Secrets(Vec<Secret>),
-    Revision(u64),
+    Secrets(Secrets),
+    /// A run has succeeded. One that changed something makes a revision.
+    Success(Option<Revision>),
 }
 
 impl State {
     pub fn new(deployment: Deployment, site: String, key: Secret) -> Self {
-        Self { deployment, site, key, revision: 0, records: BTreeMap::new(), files: Blobs::new(), secrets: Vec::new() }
+        let (records, files, secrets, history, origins) = Default::default();
+        Self { deployment, site, key, revision: 0, records, files, secrets, history, origins }
     }
 
     pub fn apply(&mut self, update: Update) {
         match update {
-            Update::Record(record) => drop(self.records.insert(record.op.id.clone(), *record)),
-            Update::Forget(op) => drop(self.records.remove(&op)),
+            Update::Record(record) => {
+                self.records
+                    .get(&record.op.id)
+                    .into_iter()
+                    .for_each(|old| self.history.replace(old, Some(&record), self.revision));
+                self.records.insert(record.op.id.clone(), *record);
+            }
+            Update::Forget(op) => {
+                self.records.remove(&op).iter().for_each(|old| self.history.replace(old, None, self.revision))
+            }
             Update::File(digest, blob) => drop(self.files.insert(digest, blob)),
             Update::Secrets(secrets) => self.secrets = secrets,
-            Update::Revision(revision) => self.revision = revision,
+            Update::Success(revision) => {
+                if let Some(revision) = revision {
+                    self.revision = revision.number;
+                    self.history.add(revision);
+                }
+                for record in self.records.values().filter(|record| record.presence == Presence::Live) {
+                    self.history.since.entry(record.op.id.clone()).or_insert(self.revision);
+                }
+            }
         }
     }
 
-    /// Drops the files that no record names.
+    /// Drops the files that no record or revision names.
     pub fn drop_unused_files(&mut self) {
-        let used: BTreeSet<_> = self.records.values().flat_map(|record| &record.op.files).collect();
+        let ops = self.records.values().map(|record| &record.op).chain(self.history.past.iter().map(|past| &past.op));
+        let used: BTreeSet<_> = ops.flat_map(|op| &op.files).collect();
         self.files.retain(|digest, _| used.contains(digest));
+    }
+
+    /// The secrets once `todays` are deployed.
+    pub fn secrets_with(&self, todays: &BTreeMap<String, Option<Secret>>) -> Secrets {
+        const REPLACED: usize = 100;
+        let (mut used, mut secrets) = (BTreeSet::new(), Secrets::default());
+        if self.secrets.named.keys().any(|name| !todays.contains_key(name)) {
+            let ops =
+                self.records.values().map(|record| &record.op).chain(self.history.past.iter().map(|past| &past.op));
+            ops.for_each(|op| Expr::secrets(&op.spec, &mut used));
+        }
+        let kept =
+            self.secrets.named.iter().filter(|(name, _)| used.contains(name.as_str()) && !todays.contains_key(*name));
+        let todays = todays.iter().filter_map(|(name, secret)| Some((name, secret.as_ref()?)));
+        secrets.named = kept.chain(todays).map(|(name, secret)| (name.clone(), secret.clone())).collect();
+        let replaced = self
+            .secrets
+            .named
+            .iter()
+            .filter(|(name, secret)| secrets.named.get(*name) != Some(secret))
+            .map(|(_, secret)| secret);
+        secrets.replaced = replaced.chain(self.secrets.replaced.iter().take(REPLACED)).cloned().collect();
+        secrets
     }
 }
 

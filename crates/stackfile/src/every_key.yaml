@@ -8,10 +8,11 @@ secrets:
   c: { command: [print, c] }
   d: { generate: { bytes: 8, format: base32 } }
 volumes:
-  data: { size: 1Gi, protect: true, only: [docker], kube: { storageClassName: fast } }
+  data: { was: old, size: 1Gi, protect: true, only: [docker], kube: { storageClassName: fast } }
 resources:
   queue:
     class: queue
+    was: old
     provider: own
     with: { partitions: 4 }
     inputs: { store: other }
@@ -71,6 +72,8 @@ manifests:
       kubeVersion: v1.30.0
       apiVersions: [example.com/v1]
       skipHooks: [cleanup]
+ops:
+  dns: { type: record, spec: { size: 1 }, requires: [services.api], protect: true, timeout: 5s, only: [docker] }
 outputs:
   address: ${services.api.http}
 classes:
@@ -88,7 +91,9 @@ providers:
     jobs: { seed: { image: tool } }
     services: { server: { image: tool } }
     ensure: { image: tool, timeout: 10s }
-    delete: { image: tool }
+    delete: { local: [tool], env: { A: b } }
+    prepare: { image: tool }
+    ops: { check: { type: any } }
     outputs: { url: somewhere }
 environments:
   prod:

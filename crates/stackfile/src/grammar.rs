@@ -79,6 +79,10 @@ fn protect() -> Field {
     key("protect", Boolean, "Refuse to delete the data, even with --delete-data.")
 }
 
+fn was() -> Field {
+    key("was", Text, "Its earlier name. It keeps its data.")
+}
+
 fn requires() -> Field {
     key("requires", list(Text), "Entries, as KIND.NAME, that must be ready or complete first.")
 }
@@ -100,7 +104,7 @@ fn secret() -> Shape {
 }
 
 fn volume() -> Shape {
-    let fields = [key("size", Text, "Such as 5Gi."), protect(), only()];
+    let fields = [key("size", Text, "Such as 5Gi."), was(), protect(), only()];
     Record { blocks: true, ..Record::new("a volume", fields) }.shape()
 }
 
@@ -110,6 +114,7 @@ fn resource() -> Shape {
         key("provider", Text, "What makes it. By default, the class's default."),
         key("with", Any, "What to ask of the provider."),
         key("inputs", map(Text), "The resources that it is made from, by the provider's names for them."),
+        was(),
         requires(),
         protect(),
         only(),
@@ -153,7 +158,8 @@ fn container(title: &'static str, more: impl IntoIterator<Item = Field>) -> Shap
         key("limits", amounts("limits"), "The most that it may use."),
         key("requests", amounts("requests"), "What is set aside for it."),
     ];
-    Record { either: &["image", "build"], blocks: true, ..Record::new(title, fields.into_iter().chain(more)) }.shape()
+    Record { either: &["image", "build", "local"], blocks: true, ..Record::new(title, fields.into_iter().chain(more)) }
+        .shape()
 }
 
 fn workload(title: &'static str, more: impl IntoIterator<Item = Field>) -> Shape {
@@ -202,7 +208,15 @@ fn service() -> Shape {
     workload("a service", fields)
 }
 
-fn entries() -> [Field; 5] {
+fn entries() -> [Field; 6] {
+    let op = [
+        key("type", Text, "The op type, which chooses the executor."),
+        key("spec", Any, "What that executor takes."),
+        key("timeout", Text, "How long its waits may last. By default, 120s."),
+        requires(),
+        protect(),
+        only(),
+    ];
     let job = [
         key("manual", Boolean, "Run only when named to `shipway up`."),
         key("schedule", Text, "A cron schedule, on clusters."),
@@ -213,6 +227,7 @@ fn entries() -> [Field; 5] {
         key("resources", map(resource()), "Databases and other typed things that providers make."),
         key("jobs", map(workload("a job", job)), "Containers that run to completion, once per change of their inputs."),
         key("services", map(service()), "Containers that keep running."),
+        key("ops", map(Record::new("an op", op).shape()), "Work for any registered executor."),
     ]
 }
 
@@ -221,13 +236,20 @@ fn provider() -> Shape {
         key("class", Text, "The class that it must have."),
         key("default", Text, "The resource to use when it is not bound. It is made if it is not declared."),
     ];
-    let step = container("a step", [key("timeout", Text, "How long it may run. By default, 120s.")]);
+    let step = container(
+        "a step",
+        [
+            key("local", Command, "A program on this machine, in the place of a container."),
+            key("timeout", Text, "How long it may run. By default, 120s."),
+        ],
+    );
     let fields = [
         key("class", Text, "The class of the resources that it makes."),
         key("with", Any, "The JSON Schema of a resource's `with`."),
         key("immutable", list(Text), "Keys of `with` that cannot change once the resource exists."),
         key("inputs", map(Record::new("an input", input).shape()), "The resources that it makes one from."),
         key("storedIn", Text, "The input that holds all of a resource's data."),
+        key("prepare", step.clone(), "Runs when the plan is made, with no network, inputs or secrets."),
         key("ensure", step.clone(), "Makes the resource, or brings it up to date. It must be safe to repeat."),
         key("delete", step, "Deletes the resource and its data. It must be safe to repeat."),
         key("outputs", map(Text), "The outputs that do not come from the result of `ensure`."),

@@ -36,9 +36,10 @@ pub const FILE_NAMES: [&str; 2] = ["shipway.yaml", "shipway.yml"];
 const MOST_BYTES: u64 = 4 << 20;
 const LIMITS: Limits = Limits { depth: 64, values: 500_000, text_bytes: 16 << 20 };
 
-const BUILT_IN: [(&str, &str); 2] = [
+const BUILT_IN: [(&str, &str); 3] = [
     ("built-in postgres.yaml", include_str!("../builtin/postgres.yaml")),
     ("built-in redis.yaml", include_str!("../builtin/redis.yaml")),
+    ("built-in s3.yaml", include_str!("../builtin/s3.yaml")),
 ];
 
 /// What the command line says about how to read the file.

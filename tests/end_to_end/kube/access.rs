@@ -140,3 +140,16 @@ fn environment_on_a_cluster_names_its_context() {
     apply(&format!("apiVersion: v1\nkind: Namespace\nmetadata: {{ name: {} }}", app.name));
     app.ok("up --context testbed").says("cluster testbed");
 }
+
+#[test]
+fn plan_saved_for_one_cluster_is_refused_by_another_of_the_same_name() {
+    let mut app = with_manifests(&config_map("a", "a"));
+    app.ok("plan --out saved.plan");
+    let config = json!({ "contexts": [{ "name": "testbed", "context": { "cluster": "infra", "user": "admin" } }] });
+    let first = app.write("kubeconfig", config.to_string());
+    app.set("KUBECONFIG", &format!("{}:{}", first.display(), kubeconfig().display()));
+    app.run("apply saved.plan")
+        .exits(2)
+        .says("made for another engine, cluster or namespace than this cluster testbed");
+    assert!(object(&format!("namespace {} --context infra", app.name)).is_null());
+}

@@ -141,7 +141,7 @@ fn collision_is_refused_with_the_full_list_and_adopted_with_its_uid() {
     app.write("k8s/all.yaml", namespace.clone() + &config_map("a", "ours") + &config_map("b", "ours"));
     apply(&namespace);
     for name in ["a", "b"] {
-        kubectl(&format!("create configmap {name} --from-literal=key=theirs -n {}", app.name));
+        kubectl(&format!("create configmap {name} --from-literal=key=ours -n {}", app.name));
     }
     let before = get(&app, "configmap a");
     app.run("up").exits(2).says("ConfigMap a exists").says("ConfigMap b exists").says("the Namespace").says("--adopt");
@@ -149,6 +149,10 @@ fn collision_is_refused_with_the_full_list_and_adopted_with_its_uid() {
     app.ok("up --adopt").says("adopted");
     app.ok("plan --exit-code");
     assert_eq!(get(&app, "configmap a")["metadata"]["uid"], before["metadata"]["uid"]);
+    // Its first manager no longer holds a field that the file drops.
+    app.write("k8s/all.yaml", namespace + &config_map("a", "ours").replace("key:", "other:"));
+    app.up();
+    assert_eq!(get(&app, "configmap a")["data"], json!({ "other": "ours" }));
     app.ok("down --delete-data");
     assert!(object(&format!("namespace {}", app.name))["metadata"]["deletionTimestamp"].is_null());
 }
@@ -176,7 +180,7 @@ fn bad_manifest_is_named_and_nothing_is_deleted() {
     let cases = [
         ("kind: [", 2),
         ("apiVersion: v1\nkind: Gadget\nmetadata: { name: g }", 2),
-        ("apiVersion: v1\nkind: ConfigMap\nmetadata: { name: b }\ndatta: {}", 1),
+        ("apiVersion: v1\nkind: ConfigMap\nmetadata: { name: b }\ndatta: {}", 2),
     ];
     for (document, code) in cases {
         app.write("k8s/all.yaml", config_map("c", "c") + "---\n" + document);
@@ -186,7 +190,7 @@ fn bad_manifest_is_named_and_nothing_is_deleted() {
 }
 
 #[test]
-fn state_of_five_mebibytes_that_do_not_compress_deploys_and_updates() {
+fn state_of_five_mebibytes_that_do_not_compress_deploys_updates_and_rolls_back() {
     let app = with_manifests("");
     let mut dice = 1_u64;
     let mut noise = || -> String {
@@ -202,6 +206,8 @@ fn state_of_five_mebibytes_that_do_not_compress_deploys_and_updates() {
     app.write("k8s/3.yaml", config_map("big-3", &changed));
     app.up().says("1 to change, 7 unchanged");
     assert_eq!(get(&app, "configmap big-3")["data"]["key"], changed.trim_matches('\''));
+    app.ok("rollback").says("1 to change, 7 unchanged");
+    assert_ne!(get(&app, "configmap big-3")["data"]["key"], changed.trim_matches('\''));
 }
 
 #[test]
@@ -275,4 +281,33 @@ fn webhook_comes_after_what_it_would_block() {
     );
     app.up().never_says("failed calling webhook");
     app.destroy();
+}
+
+fn workload(kind: &str, image: &str, script: &str) -> String {
+    let container = json!({ "name": "a", "image": format!("localhost:5555/library/busybox:{image}"), "command": ["sh", "-c", script] });
+    let template = json!({ "metadata": { "labels": { "app": "w" } }, "spec": { "terminationGracePeriodSeconds": 0, "containers": [container] } });
+    json!({ "apiVersion": "apps/v1", "kind": kind, "metadata": { "name": "w" }, "spec": { "selector": { "matchLabels": { "app": "w" } }, "template": template } }).to_string()
+}
+
+#[test]
+fn workload_fails_with_its_cause_and_the_next_up_mends_it() {
+    for kind in ["Deployment", "StatefulSet", "DaemonSet"] {
+        let app = with_manifests(&workload(kind, "absent", "true"));
+        app.run("up").exits(1).says("not found").never_says("within");
+        app.ok("status").says("w pending");
+        app.write("k8s/all.yaml", workload(kind, "1.37", "echo serving; sleep 1000"));
+        app.up();
+        app.ok("logs w").says("serving");
+        assert_eq!(app.shell("w", "echo inside"), "inside");
+    }
+    let app = with_manifests(&workload("Deployment", "1.37", "sleep 1; echo late; exit 3"));
+    app.run("up").exits(1).says("exited with code 3").says("│ late");
+}
+
+#[test]
+fn failed_job_that_was_cleaned_up_is_not_taken_for_done() {
+    let app = with_manifests(&job("j", "exit 5").replace("backoffLimit", "ttlSecondsAfterFinished: 2, backoffLimit"));
+    app.run("up").exits(1);
+    shipway_conformance::eventually("it is cleaned up", || get(&app, "job j").is_null());
+    app.run("up").exits(1).says("exited with code 5");
 }

@@ -1,20 +1,19 @@
-//! `check`, `plan`, `up` and `down`.
+//! `check` and `plan`, and the commands that change a deployment.
 
+use std::path::Path;
 use std::process::ExitCode;
 use std::time::Instant;
 
 use console::{Style, style};
 use serde_json::json;
-use shipway_engine::{Deployed, Goal, Project, Reading, Request, Summary, Targets};
-use shipway_exec::{ResultExt, Settings};
+use shipway_engine::{Deployed, Failure, Goal, Prepared, Project, Reading, Request, SavedPlan, Targets};
+use shipway_exec::ResultExt;
 use shipway_schema::Kind;
-use tokio::signal::unix::{SignalKind, signal};
-use tokio_util::sync::CancellationToken;
 
 use super::Outcome;
-use crate::live::View;
 use crate::plan_view;
-use crate::terminal::{print, say, table};
+use crate::terminal::{plain, print, say, table};
+use crate::watch::Watch;
 
 pub(super) fn check(request: &Request, targets: &Targets, json: bool) -> Outcome {
     let project = Project::load(request, targets, Reading::NoCommands)?;
@@ -43,12 +42,21 @@ pub(super) async fn plan(
     request: &Request,
     targets: &Targets,
     goal: &Goal,
-    settings: &Settings,
-    json: bool,
-    exit_code: bool,
-) -> Outcome {
+    watch: Watch,
+    out: Option<&Path>,
+) -> Result<Prepared, Failure> {
     let project = Project::load(request, targets, Reading::Everything)?;
-    let prepared = Deployed::open(&project.place, targets).await?.prepare(&project, goal, settings).await?;
+    let deployed = Deployed::open(&project.place, targets).await?;
+    let Some(path) = out else {
+        return watch.show(async |settings, _| deployed.prepare(&project, goal, settings).await).await;
+    };
+    let (saved, prepared) = watch.show(async |settings, _| deployed.save(&project, goal, settings).await).await?;
+    std::fs::write(path, saved.to_text()).cannot(format_args!("write {}", path.display()))?;
+    say(format!("Saved. Carry it out with `shipway apply {}`.", plain(&path.display().to_string())));
+    Ok(prepared)
+}
+
+pub(super) fn show_plan(prepared: &Prepared, json: bool, exit_code: bool) -> ExitCode {
     if json {
         let mut document = json!(prepared.summary);
         document["format"] = json!(prepared.plan.format);
@@ -58,16 +66,10 @@ pub(super) async fn plan(
     } else {
         print(plan_view::plan(&prepared.summary, &Style::new()));
     }
-    Ok(ExitCode::from(if exit_code && prepared.summary.alters { 3 } else { 0 }))
+    ExitCode::from(if exit_code && prepared.summary.alters { 3 } else { 0 })
 }
 
-pub(super) async fn run(
-    request: &Request,
-    targets: &Targets,
-    goal: &Goal,
-    settings: Settings,
-    is_tracing: bool,
-) -> Outcome {
+pub(super) async fn run(request: &Request, targets: &Targets, goal: &Goal, watch: Watch) -> Outcome {
     let began = Instant::now();
     let project = if goal.down {
         Project::locate(request, targets)
@@ -75,37 +77,38 @@ pub(super) async fn run(
         Project::load(request, targets, Reading::Everything)
     }?;
     let mut deployed = Deployed::open(&project.place, targets).await?;
-
-    let is_absent = goal.down && !deployed.exists();
-    let (view, cancel, (sender, events)) =
-        (View::new(is_tracing), settings.cancel.clone(), tokio::sync::mpsc::unbounded_channel());
-    let announce = |summary: &Summary| {
-        view.expect(&summary.busy);
-        view.say(plan_view::plan(summary, &Style::new().for_stderr()));
-    };
-    let running = async {
-        let settings = Settings { events: Some(sender), ..settings };
-        deployed.run(&project, goal, &settings, announce).await
-    };
-    tokio::select! {
-        biased;
-        failed = watch_signals(&view, &cancel) => failed?,
-        (result, ()) = async { tokio::join!(running, view.follow(events)) } => result?,
-    }
-
-    let (deployment, seconds) = (&deployed.state.deployment, began.elapsed().as_secs_f64());
-    let end = if is_absent {
-        "not deployed here, so nothing was removed"
-    } else if goal.down {
+    let end = if !goal.down {
+        "up"
+    } else if deployed.exists() {
         "down"
     } else {
-        "up"
+        "not deployed here, so nothing was removed"
     };
-    say(format!("{} → {} is {end} ({seconds:.1} s)", deployment.stack, deployment.environment));
-    if !goal.down
-        && !deployed.backend.needs_forwarding()
-        && deployed.ports().iter().any(|(.., port)| port.publish.is_some())
-    {
+    watch.show(async |settings, announce| deployed.run(&project, goal, settings, announce).await).await?;
+    conclude(&deployed, end, began).await
+}
+
+pub(super) async fn apply(request: &Request, targets: &Targets, path: &Path, watch: Watch) -> Outcome {
+    let (began, saved) = (Instant::now(), SavedPlan::read(path)?);
+    let project = saved.project(request, targets)?;
+    let mut deployed = Deployed::open(&project.place, targets).await?;
+    watch.show(async |settings, announce| deployed.apply(&saved, &project, settings, announce).await).await?;
+    conclude(&deployed, "up", began).await
+}
+
+pub(super) async fn rollback(request: &Request, targets: &Targets, revision: Option<u64>, watch: Watch) -> Outcome {
+    let (began, located) = (Instant::now(), Project::locate(request, targets)?);
+    let mut deployed = Deployed::open(&located.place, targets).await?;
+    let (project, goal) = deployed.rollback(located, revision)?;
+    watch.show(async |settings, announce| deployed.run(&project, &goal, settings, announce).await).await?;
+    conclude(&deployed, "up", began).await
+}
+
+/// Says how it ended, and prints where its published ports are.
+pub(super) async fn conclude(deployed: &Deployed, end: &str, began: Instant) -> Outcome {
+    let deployment = &deployed.state.deployment;
+    say(format!("{} → {} is {end} ({:.1} s)", deployment.stack, deployment.environment, began.elapsed().as_secs_f64()));
+    if !deployed.backend.needs_forwarding() && deployed.ports().iter().any(|(.., port)| port.publish.is_some()) {
         let entries = deployed.status().await?.entries;
         let rows = entries
             .iter()
@@ -113,24 +116,4 @@ pub(super) async fn run(
         table(&rows.collect::<Vec<_>>()).into_iter().for_each(print);
     }
     Ok(ExitCode::SUCCESS)
-}
-
-/// The first signal lets the run record what it did. The second ends the program. It returns only if it cannot listen.
-async fn watch_signals(view: &View, cancel: &CancellationToken) -> shipway_exec::Result<()> {
-    let listen = |kind| signal(kind).cannot("listen for signals");
-    let (mut interrupt, mut terminate, mut hang_up) =
-        (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?, listen(SignalKind::hangup())?);
-    loop {
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-            _ = hang_up.recv() => {}
-        }
-        if cancel.is_cancelled() {
-            say("quit; run it again to go on");
-            std::process::exit(1);
-        }
-        cancel.cancel();
-        view.say("stopping: nothing new starts. Interrupt again to quit at once".into());
-    }
 }

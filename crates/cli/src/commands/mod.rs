@@ -3,6 +3,7 @@
 mod deploy;
 mod exec;
 mod forward;
+mod history;
 mod init;
 mod inspect;
 mod render;
@@ -10,33 +11,51 @@ mod render;
 use std::process::ExitCode;
 
 use clap::CommandFactory;
-use shipway_engine::{Failure, Goal, Targets};
+use shipway_engine::{Failure, Goal, Project, Reading, Targets};
 use shipway_exec::{Error, Settings};
 
-use crate::args::{Cli, Command};
+use crate::args::{Cli, Command, WaitArgs};
 use crate::terminal::print;
+use crate::watch::Watch;
 
 type Outcome = Result<ExitCode, Failure>;
 
 pub(crate) async fn run(cli: Cli, targets: &Targets, is_tracing: bool) -> Outcome {
     let request = &cli.place.request();
+    let waiting =
+        |wait: WaitArgs| Watch { settings: Settings { timeout: wait.timeout, ..Settings::default() }, is_tracing };
     match cli.command {
         Command::Init => init::init(request),
         Command::Check { json } => deploy::check(request, targets, json),
-        Command::Plan { deploy, json, exit_code } => {
+        Command::Plan { deploy, out, json, exit_code } => {
             let (goal, settings) = deploy.split();
-            deploy::plan(request, targets, &goal, &settings, json, exit_code).await
+            let prepared =
+                deploy::plan(request, targets, &goal, Watch { settings, is_tracing }, out.as_deref()).await?;
+            Ok(deploy::show_plan(&prepared, json, exit_code))
         }
         Command::Up { deploy, wait } => {
             let (goal, settings) = deploy.split();
-            deploy::run(request, targets, &goal, Settings { timeout: wait.timeout, ..settings }, is_tracing).await
+            deploy::run(
+                request,
+                targets,
+                &goal,
+                Watch { settings: Settings { timeout: wait.timeout, ..settings }, is_tracing },
+            )
+            .await
+        }
+        Command::Apply { plan, wait } => deploy::apply(request, targets, &plan, waiting(wait)).await,
+        Command::Rollback { revision, wait } => deploy::rollback(request, targets, revision, waiting(wait)).await,
+        Command::List { json } => history::list(request, targets, json).await,
+        Command::History { json } => history::history(request, targets, json).await,
+        Command::Graph { format } => {
+            print(crate::graph::draw(&Project::load(request, targets, Reading::NoSecrets)?.ops(), format));
+            Ok(ExitCode::SUCCESS)
         }
         Command::Forward { names } => forward::forward(request, targets, &names).await,
         Command::Render { select, reveal } => render::render(request, targets, &select.goal(), reveal),
         Command::Down { data, wait } => {
             let goal = Goal { down: true, delete_data: data.delete_data(), ..Goal::default() };
-            deploy::run(request, targets, &goal, Settings { timeout: wait.timeout, ..Settings::default() }, is_tracing)
-                .await
+            deploy::run(request, targets, &goal, waiting(wait)).await
         }
         Command::Status { json } => inspect::status(request, targets, json).await,
         Command::Logs { follow: false, .. } if request.file.as_ref().is_some_and(|file| !file.exists()) => {

@@ -118,8 +118,11 @@ pub fn environments_of_one_stack_stay_apart(site: &dyn Site) {
     assert_eq!(local.inventory(), before);
 }
 
-pub fn stacks_share_a_server_with_an_odd_password(site: &dyn Site) {
-    const PASSWORD: &str = "p@ss/w%rd $(x) 'é\"";
+/// The password of [`shared_server`].
+pub const PASSWORD: &str = "p@ss/w%rd $(x) 'é\"";
+
+/// A stack with a Postgres server, and the host and port at which other stacks reach it.
+pub fn shared_server(site: &dyn Site) -> (App<'_>, String, u16) {
     let stack = r#"
 secrets: { admin: { env: ADMIN } }
 services:
@@ -133,6 +136,11 @@ services:
     server.set("ADMIN", PASSWORD);
     server.up();
     let (host, port) = site.shared_address(&server.owner(), "pg", 5432);
+    (server, host, port)
+}
+
+pub fn stacks_share_a_server_with_an_odd_password(site: &dyn Site) {
+    let (server, host, port) = shared_server(site);
     let with = format!("host: {host}, port: {port}, user: postgres, password: '${{secrets.admin}}'");
     let external = format!(
         "secrets: {{ admin: {{ env: ADMIN }} }}\nresources:\n  postgres: {{ class: postgres.cluster, provider: external, with: {{ {with} }} }}\n"

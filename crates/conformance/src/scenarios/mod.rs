@@ -3,5 +3,7 @@
 pub mod data;
 pub mod input;
 pub mod ready;
+pub mod resources;
+pub mod review;
 pub mod trust;
 pub mod update;

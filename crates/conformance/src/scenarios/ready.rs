@@ -93,3 +93,11 @@ services:
     );
     app.up().says("no database");
 }
+
+pub fn crashing_sidecar_fails_the_deploy(site: &dyn Site) {
+    let app = App::new(
+        site,
+        "services: { web: { <<: *web, sidecars: { side: { <<: *box, command: [sh, -c, 'echo boom; exit 3'] } } } }",
+    );
+    app.run("up").exits(1).says("\"side\" of service \"web\" exited with code 3").says("│ boom");
+}

@@ -113,7 +113,7 @@ services: { web: { <<: [*web, *leak] } }
 outputs: { url: "${resources.token.url}" }
 "#,
     );
-    let step = r#"cat "$SHIPWAY_REQUEST"; echo "$KEY"; printf '{"outputs": {"value": "step-%s"}}' "$(echo x | sha1sum | cut -c1-20)" >"$SHIPWAY_RESULT""#;
+    let step = r#"cat "$SHIPWAY_REQUEST"; echo "$KEY"; printf '{"outputs": {"value": "step-%s"}}' "$(echo x | sha1sum | cut -c1-20)" | tee "$SHIPWAY_RESULT""#;
     app.write("step.sh", step);
     let mut planted =
         ["env/pl@nted+1", "file pl@nted/2", "command/pl@nted 3", "env/pl@nted+4"].map(str::to_owned).to_vec();
@@ -136,9 +136,14 @@ outputs: { url: "${resources.token.url}" }
         "output",
         "output --json",
         "output url",
+        "history --json",
+        "graph",
+        "list",
     ] {
         seen += &app.ok(command).text();
     }
+    app.ok("plan --out saved.plan");
+    seen += &std::fs::read_to_string(app.path().join("saved.plan")).unwrap();
     app.edit("resources.json'", "resources.json; exit 1'");
     seen += &app.run("up").exits(1).says("│ told [secret]").text();
     seen += &site.public_text(&app.owner());
@@ -149,4 +154,26 @@ outputs: { url: "${resources.token.url}" }
             assert_eq!(seen.lines().find(|line| line.contains(form)), None, "{form:?} is shown");
         }
     }
+}
+
+pub fn timed_out_job_is_never_taken_for_done(site: &dyn Site) {
+    let app = App::new(
+        site,
+        "jobs: { slow: { <<: *box, timeout: 5s, command: [sh, -c, \"trap 'exit 0' TERM; sleep 1000 & wait\"] } }",
+    );
+    for _ in 0..2 {
+        app.run("up").exits(1).says("did not complete within 5 s");
+    }
+}
+
+pub fn rotated_secret_stays_masked(site: &dyn Site) {
+    let mut app = App::new(
+        site,
+        "secrets: { key: { env: KEY } }\njobs: { tell: { <<: *box, manual: true, command: [sh, -c, 'echo told $KEY'], env: { KEY: '${secrets.key}' } } }",
+    );
+    app.set("KEY", "old-secret");
+    app.ok("up tell");
+    app.set("KEY", "new-secret");
+    app.up();
+    app.ok("logs tell").says("told [secret]");
 }

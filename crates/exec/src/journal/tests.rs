@@ -32,7 +32,7 @@ impl Memory {
     async fn run(&self, revisions: &[u64], compact: bool) {
         let journal = self.open().await;
         for &revision in revisions {
-            journal.record(Update::Revision(revision));
+            journal.record(success(revision));
             journal.flush().await.unwrap();
         }
         if compact {
@@ -105,10 +105,15 @@ async fn updates_that_arrive_together_share_a_write() {
     let store = Memory::default();
     let journal = store.open().await;
     let update = async |revision| {
-        journal.record(Update::Revision(revision));
+        journal.record(success(revision));
         journal.flush().await.unwrap();
     };
     futures::future::join_all((1..=20).map(update)).await;
     assert_eq!(store.read().await.unwrap().len(), 2);
     assert_eq!(store.revision().await, Ok(Some(20)));
+}
+
+fn success(number: u64) -> Update {
+    let (time, by, command, changed, commit) = Default::default();
+    Update::Success(Some(shipway_schema::Revision { number, time, by, command, changed, commit }))
 }

@@ -86,7 +86,7 @@ impl Decoder<'_> {
         Some(Build { context: context?, dockerfile, target, args })
     }
 
-    fn variables(&mut self, parent: &Node, key: &str) -> BTreeMap<String, Template> {
+    pub(super) fn variables(&mut self, parent: &Node, key: &str) -> BTreeMap<String, Template> {
         let variables = self.section(parent, key).iter().filter_map(|(name, value)| {
             let is_valid = !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'=');
             if !is_valid {

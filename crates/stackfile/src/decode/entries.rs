@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use shipway_schema::spec::SecretFormat;
-use shipway_schema::stack::{Entries, Omission, Resource, SecretEntry, SecretSource, Volume};
+use shipway_schema::stack::{Entries, Omission, OwnOp, Resource, SecretEntry, SecretSource, Volume};
 use shipway_schema::{Kind, Located, Name, Problem};
 use shipway_yaml::Node;
 
@@ -19,6 +19,7 @@ impl Decoder<'_> {
             jobs: self.of_kind(node, Kind::Jobs, &mut omitted, Self::job),
             services: self.of_kind(node, Kind::Services, &mut omitted, Self::service),
             manifests: self.of_kind(node, Kind::Manifests, &mut omitted, Self::manifests),
+            ops: self.of_kind(node, Kind::Ops, &mut omitted, Self::op),
             omitted,
         }
     }
@@ -92,8 +93,28 @@ impl Decoder<'_> {
         Some(SecretSource::Generate { bytes: bytes.map_or(32, |n| n.value), format: format.unwrap_or_default().value })
     }
 
+    fn was(&mut self, node: &Node) -> Option<Located<Name>> {
+        self.parsed(node.get("was")?, "a name", str::parse)
+    }
+
+    fn op(&mut self, node: &Node) -> Option<OwnOp> {
+        let op_type = self.required(node, "type", "an op", "http-check").and_then(|name| self.text(name));
+        let spec = node.get("spec").map(|spec| self.data(spec));
+        let (requires, protect, timeout) =
+            (self.requires(node), self.flag(node, "protect"), self.duration(node, "timeout"));
+        Some(OwnOp {
+            op_type: op_type?,
+            spec: spec.map_or(Some(None), |read| read.map(Some))?,
+            requires,
+            protect,
+            timeout,
+            span: node.span,
+        })
+    }
+
     fn volume(&mut self, node: &Node) -> Option<Volume> {
         Some(Volume {
+            was: self.was(node),
             size: node.get("size").and_then(|size| self.template(size)),
             protect: self.flag(node, "protect"),
             blocks: self.blocks(node),
@@ -105,11 +126,11 @@ impl Decoder<'_> {
         let class = self.required(node, "class", "a resource", "postgres.database").and_then(|class| self.text(class));
         let provider = node.get("provider").map(|provider| self.text(provider));
         let with = node.get("with").map(|with| self.record(with).and_then(|_| self.data(with)));
-        let inputs = self.named(node, "inputs", Self::text);
+        let (inputs, was) = (self.named(node, "inputs", Self::text), self.was(node));
         let (requires, protect) = (self.requires(node), self.flag(node, "protect"));
         // What is written but unreadable would lead to errors that are not the user's.
         let provider = provider.map_or(Some(None), |read| read.map(Some))?;
         let with = with.map_or(Some(None), |read| read.map(Some))?;
-        Some(Resource { class: class?, provider, with, inputs, requires, protect, span: node.span })
+        Some(Resource { was, class: class?, provider, with, inputs, requires, protect, span: node.span })
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use shipway_schema::stack::{Catalog, Class, Data, Input, Provider, SecretSource, Step};
+use shipway_schema::stack::{Catalog, Class, Container, Data, Input, Provider, SecretSource, Step};
 use shipway_schema::{Json, Located, Problem};
 use shipway_yaml::{Node, Value};
 
@@ -47,13 +47,14 @@ impl Decoder<'_> {
             let problem = Problem::new(secret.span, "a provider brings along only generated secrets");
             self.problems.push(problem.hint("declare this one in the stack, and pass it in the resource's `with`"));
         }
-        let [ensure, delete] = ["ensure", "delete"].map(|key| self.step(node.get(key)?));
+        let [prepare, ensure, delete] = ["prepare", "ensure", "delete"].map(|key| self.step(node.get(key)?));
         Some(Provider {
             with: with.map(|schema| Located { value: plain(schema), span: schema.span }),
             immutable: self.list_at(node, "immutable", Self::text),
             inputs: self.named(node, "inputs", Self::input),
             stored_in: self.optional_text(node, "storedIn"),
             entries,
+            prepare,
             ensure,
             delete,
             outputs: self.named(node, "outputs", Self::template),
@@ -71,7 +72,26 @@ impl Decoder<'_> {
 
     fn step(&mut self, node: &Node) -> Option<Step> {
         self.record(node)?;
-        Some(Step { container: self.container(node, "a step"), timeout: self.duration(node, "timeout") })
+        let (timeout, span) = (self.duration(node, "timeout"), node.span);
+        let Some(words) = node.get("local") else {
+            return Some(Step { local: None, container: self.container(node, "a step"), timeout, span });
+        };
+        for (key, _) in node.entries().iter().filter(|(key, _)| !["local", "env", "timeout"].contains(&&***key)) {
+            self.problems.push(
+                Problem::new(key.span, format!("a local step cannot have `{}`", key.value))
+                    .hint("it takes only `env` and `timeout`"),
+            );
+        }
+        let local = self.list(words, Self::template)?;
+        if words.items().is_empty() {
+            return self.report(Problem::new(words.span, "the command is empty").hint("name a program"));
+        }
+        Some(Step {
+            local: Some(local),
+            container: Container { env: self.variables(node, "env"), ..Container::default() },
+            timeout,
+            span,
+        })
     }
 }
 

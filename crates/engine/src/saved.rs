@@ -1,0 +1,259 @@
+//! A plan in a file, to be reviewed here and applied elsewhere. It holds no secret, and needs no checkout.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use shipway_exec::{Error, Position, Settings};
+use shipway_planner::Goal;
+use shipway_schema::{Action, Blobs, Change, Deployment, Digest, Expr, Impact, Json, Op, Problem, Span, Vcs};
+use shipway_stackfile::{Commands, FILE_NAMES, Loaded, Selection, read_secrets};
+
+use crate::project::in_order;
+use crate::{Deployed, Failure, Prepared, Project, Request, Summary, Targets, aside};
+
+const FORMAT: u32 = 1;
+const MOST_BYTES: u64 = 512 << 20;
+
+#[derive(Serialize, Deserialize)]
+struct Envelope {
+    shipway_plan: u32,
+    sha256: Digest,
+    plan: Json,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct SavedPlan {
+    deployment: Deployment,
+    target: String,
+    place: shipway_schema::stack::Place,
+    mirrors: BTreeMap<String, String>,
+    /// The identities of the main site and of the infra layer's.
+    sites: [String; 2],
+    base: Base,
+    goal: Goal,
+    adopt: bool,
+    refresh: bool,
+    renames: BTreeMap<String, String>,
+    vcs: Option<Vcs>,
+    /// A stack file with only the secrets' sources.
+    secrets: Json,
+    changes: Vec<Change>,
+    ops: Vec<Op>,
+    files: Blobs,
+}
+
+/// The state that the plan was made against.
+#[derive(PartialEq, Serialize, Deserialize)]
+struct Base {
+    revision: u64,
+    position: Position,
+    /// Tells the deployment from an earlier one of the same name.
+    mark: Option<Digest>,
+}
+
+/// What a plan's reviewer must have seen.
+fn harm(change: &Change) -> Vec<&'static str> {
+    let actions = [(Action::Destroy, "delete the data of"), (Action::Remove, "remove"), (Action::Replace, "replace")];
+    let downtime = (change.impact == Some(Impact::Downtime)).then_some("stop");
+    actions.into_iter().filter(|(action, _)| *action == change.action).map(|(_, verb)| verb).chain(downtime).collect()
+}
+
+impl Deployed {
+    fn base(&self) -> Base {
+        Base {
+            revision: self.state.revision,
+            position: self.position,
+            mark: self.exists().then(|| Digest::keyed(&self.state.key, "plan")),
+        }
+    }
+
+    async fn site_identities(&self) -> Result<[String; 2], Error> {
+        Ok([self.backend.identity(), self.backend.infra_identity().await?])
+    }
+
+    /// Builds and pushes the images, and plans with them. It writes no state.
+    pub async fn save(
+        &self,
+        project: &Project,
+        goal: &Goal,
+        settings: &Settings,
+    ) -> Result<(SavedPlan, Prepared), Failure> {
+        let Prepared { plan, mut declared, .. } = self.prepare(project, goal, settings).await?;
+        let images = aside::run(
+            plan.ops.into_iter().filter(Op::is_image).collect(),
+            project,
+            &self.state,
+            &self.sites,
+            settings,
+        )
+        .await?;
+        declared.iter_mut().for_each(|op| images.get(&op.id).into_iter().for_each(|outputs| op.pin(outputs)));
+        let mut pinned = project.clone();
+        pinned.given = Some(declared);
+        let prepared = self.prepare(&pinned, goal, settings).await?;
+
+        let (stack, connection) = (json!(project.stack), &project.place.connection);
+        let has_secrets =
+            |name: &str| project.secrets.keys().any(|secret| secret.starts_with(&format!("manifests.{name}/")));
+        let manifests: Json = stack["manifests"]
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter(|(name, _)| has_secrets(name))
+            .map(|(name, entry)| (name, entry.clone()))
+            .collect();
+        let saved = SavedPlan {
+            deployment: connection.deployment.clone(),
+            target: project.place.target.clone(),
+            place: connection.place.clone(),
+            mirrors: connection.mirrors.clone(),
+            sites: self.site_identities().await?,
+            base: self.base(),
+            goal: Goal {
+                protect: project.stack.as_ref().is_some_and(|stack| stack.environment.protect),
+                ..goal.clone()
+            },
+            adopt: settings.adopt,
+            refresh: settings.refresh,
+            renames: project.renames.clone(),
+            vcs: project.folder.vcs.clone(),
+            secrets: json!({ "name": stack["name"], "secrets": stack["secrets"], "manifests": manifests, "environments": { connection.deployment.environment.as_str(): {} } }),
+            changes: prepared.changes().iter().filter(|change| change.action != Action::None).cloned().collect(),
+            ops: pinned.given.unwrap_or_default(),
+            files: project.blobs.clone(),
+        };
+        Ok((saved, prepared))
+    }
+
+    /// Carries out a saved plan, if it is for this very deployment as it is now. `project` is [`SavedPlan::project`].
+    pub async fn apply(
+        &mut self,
+        saved: &SavedPlan,
+        project: &Project,
+        settings: &Settings,
+        announce: impl FnOnce(&Summary),
+    ) -> Result<(), Failure> {
+        let refuse = |message: String| {
+            Failure::from(Error::refused(message).note("Nothing was changed.").hint("make a new plan"))
+        };
+        if self.site_identities().await? != saved.sites {
+            return Err(refuse(format!(
+                "the plan was made for another engine, cluster or namespace than this {}",
+                self.backend.describe()
+            )));
+        }
+        let is_current = |deployed: &Self| match (saved.base.revision, deployed.state.revision) {
+            _ if deployed.base() == saved.base => Ok(()),
+            (then, now) if then == now => {
+                Err(refuse("the plan is stale: another run has written to the deployment since".into()))
+            }
+            (then, now) => Err(refuse(format!(
+                "the plan is stale: it was made against revision {then}, and the deployment is at {now}"
+            ))),
+        };
+        is_current(self)?;
+        let seen: HashSet<_> =
+            saved.changes.iter().flat_map(|change| harm(change).into_iter().map(|verb| (verb, &change.op))).collect();
+        let allows = |deployed: &Self, prepared: &Prepared| {
+            is_current(deployed)?;
+            let unseen = prepared.changes().iter().find_map(|change| {
+                Some((harm(change).into_iter().find(|verb| !seen.contains(&(*verb, &change.op)))?, change))
+            });
+            unseen.map_or(Ok(()), |(verb, change)| {
+                Err(refuse(format!("applying the plan now would {verb} {}, which it did not show", change.description)))
+            })
+        };
+        self.run_if(
+            project,
+            &saved.goal,
+            &Settings { adopt: saved.adopt, refresh: saved.refresh, ..settings.clone() },
+            allows,
+            announce,
+        )
+        .await
+    }
+}
+
+impl SavedPlan {
+    pub fn to_text(&self) -> String {
+        let plan = json!(self);
+        format!("{:#}\n", json!(Envelope { shipway_plan: FORMAT, sha256: Digest::of(plan.to_string()), plan }))
+    }
+
+    pub fn read(path: &Path) -> Result<Self, Error> {
+        let refuse = |why: String| {
+            Error::refused(format!("{} {why}", path.display())).hint("`shipway plan --out FILE` saves a plan")
+        };
+        let text = shipway_stackfile::read_text(path, MOST_BYTES)
+            .map_err(|error| refuse(format!("cannot be read: {error}")))?;
+        let envelope: Envelope = serde_json::from_str(text.trim_start_matches('\u{feff}'))
+            .map_err(|error| refuse(format!("is not a whole saved plan, at line {}", error.line())))?;
+        if envelope.shipway_plan > FORMAT {
+            return Err(refuse(format!("has format {}, and this Shipway reads up to {FORMAT}", envelope.shipway_plan))
+                .hint("upgrade Shipway"));
+        }
+        if Digest::of(envelope.plan.to_string()) != envelope.sha256 {
+            return Err(refuse("was altered after it was saved".into()));
+        }
+        serde_json::from_value(envelope.plan).map_err(|error| refuse(format!("is not a saved plan: {error}")))
+    }
+
+    /// Reads the secrets from their sources, relative to the current folder or the one that `-f` names. The request may
+    /// name other contexts, since each machine has its own names for them.
+    pub fn project(&self, request: &Request, targets: &Targets) -> Result<Project, Failure> {
+        let (asked, saved) = (&request.selection, self.place.clone());
+        let (name, environment) = (&self.deployment.stack, self.deployment.environment.to_string());
+        if asked.name.as_ref().is_some_and(|other| other != name)
+            || asked.environment.as_ref().is_some_and(|other| *other != environment)
+            || asked.target.as_ref().is_some_and(|other| *other != self.target)
+        {
+            return Err(Error::refused(format!("the plan was made for {name} → {environment} on {}", self.target))
+                .hint("name no other stack, environment or target")
+                .into());
+        }
+        let place = shipway_schema::stack::Place {
+            context: asked.place.context.clone().or(saved.context),
+            namespace: asked.place.namespace.clone().or(saved.namespace),
+            infra_context: asked.place.infra_context.clone().or(saved.infra_context),
+            ..saved
+        };
+        let selection = Selection {
+            environment: Some(environment),
+            target: Some(self.target.clone()),
+            place,
+            ..Selection::default()
+        };
+        let Loaded { stack, built_in, mut sources, mut problems, .. } =
+            shipway_stackfile::parse("the plan", &format!("{:#}", self.secrets), &selection, &targets.names());
+        let folder = request
+            .file
+            .as_deref()
+            .map(|path| if path.is_dir() { path.to_owned() } else { path.with_file_name("") })
+            .unwrap_or_default();
+        let request = Request { file: None, selection, mirrors: self.mirrors.clone() };
+        let mut project = Project::new(&request, targets, &folder.join(FILE_NAMES[0]), stack, built_in)?;
+        project.read_manifests(&mut sources, &mut problems);
+        let read = project
+            .stack
+            .take()
+            .map(|stack| read_secrets(&stack, &project.place.connection.folder, Commands::Run, &mut problems));
+        project.secrets.extend(read.unwrap_or_default());
+        let mut used = BTreeSet::new();
+        self.ops.iter().for_each(|op| Expr::secrets(&op.spec, &mut used));
+        let lacking =
+            used.into_iter().find(|name| !project.secrets.contains_key(*name)).filter(|_| problems.is_empty());
+        problems.extend(lacking.map(|name| {
+            Problem::new(Span::default(), format!("the plan needs the secret {name}, which its source no longer has"))
+                .hint("make a new plan")
+        }));
+        if !problems.is_empty() {
+            return Err(Failure::Input(in_order(problems), sources));
+        }
+        (project.given, project.blobs, project.renames) =
+            (Some(self.ops.clone()), self.files.clone(), self.renames.clone());
+        (project.command, project.folder.vcs) = (Some("apply".into()), self.vcs.clone());
+        Ok(project)
+    }
+}

@@ -1,0 +1,86 @@
+//! The ops of a rollback: an earlier revision's services and objects, over today's data.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+
+use shipway_schema::spec::op_type;
+use shipway_schema::{Op, OpId, OpOrder, Presence, Problem, Retention, State};
+
+use crate::disposal::refusal;
+
+/// Whether a rollback leaves the op as it is now.
+fn is_left_alone(op: &Op, state: &State) -> bool {
+    let is_job = op.op_type == op_type::APPLY_OBJECT && op.spec["object"]["kind"] == "Job";
+    let holds_data = state.records.get(&op.id).is_some_and(|record| record.retention == Retention::Data);
+    is_job
+        || holds_data
+        || ["resources.", "volumes.", "secrets.", "jobs."].iter().any(|kind| op.id.as_str().starts_with(kind))
+}
+
+/// Gives the revision, the ops to declare, and those of them to hold. By default it is the last revision that differs
+/// from what is deployed.
+pub fn rollback(state: &State, revision: Option<u64>) -> Result<(u64, Vec<Op>, BTreeSet<OpId>), Vec<Problem>> {
+    let kept = || state.history.revisions.iter().rev().filter(|kept| kept.command != "down").map(|kept| kept.number);
+    let number =
+        revision.or_else(|| kept().find(|number| *number < state.revision || state.is_ahead_of_its_revision()));
+    let Some((number, earlier)) = number
+        .filter(|number| kept().any(|kept| kept == *number))
+        .and_then(|number| Some((number, state.ops_of(number)?)))
+    else {
+        let message = revision.map_or("there is no earlier revision".into(), |number| {
+            format!("revision {number} is not one that can be deployed again")
+        });
+        return Err(vec![refusal(message).hint("`shipway history` lists those that are kept")]);
+    };
+    let live = state.records.values().filter(|record| record.presence == Presence::Live).map(|record| &record.op);
+    let mut ops: BTreeMap<_, _> =
+        live.clone().filter(|op| is_left_alone(op, state)).map(|op| (op.id.clone(), op.clone())).collect();
+    let mut held: BTreeSet<_> = ops.keys().cloned().collect();
+    let (running, resting): (Vec<_>, Vec<_>) =
+        earlier.iter().filter(|op| !held.contains(&op.id)).partition(|op| !is_left_alone(op, state));
+
+    // Kept data that the revision's services need is brought back. What was deleted cannot be.
+    let mut pending = running;
+    while let Some(op) = pending.pop() {
+        if ops.insert(op.id.clone(), op.clone()).is_some() {
+            continue;
+        }
+        for entry in op
+            .needs
+            .iter()
+            .map(|need| need.op.entry())
+            .filter(|entry| !held.contains(*entry) && *entry != op.id.entry())
+        {
+            let parts: Vec<_> = resting.iter().filter(|part| part.id.entry() == entry).collect();
+            let is_data = |part: &Op| {
+                [op_type::ENSURE_VOLUME, op_type::ENSURE_SECRET].contains(&part.op_type.as_str())
+                    || !part.spec["ensure"].is_null()
+            };
+            if parts.iter().any(|part| is_data(part) && !state.records.contains_key(&part.id)) {
+                return Err(vec![
+                    refusal(format!("revision {number} needs {entry}, which was deleted or renamed since"))
+                        .hint("deploy that revision's stack file instead"),
+                ]);
+            }
+            pending.extend(parts);
+        }
+    }
+    // What the held ops stand on stays too.
+    let needed: HashSet<_> = held
+        .iter()
+        .flat_map(|op| {
+            ops[op]
+                .needs
+                .iter()
+                .map(|need| need.op.clone())
+                .chain(ops[op].after.iter().map(|after| after.category.as_str().into()))
+        })
+        .collect();
+    for op in live.filter(|op| needed.contains(&op.id) && (op.is_image() || op.op_type == op_type::ENSURE_NETWORK)) {
+        if !ops.contains_key(&op.id) {
+            held.insert(op.id.clone());
+            ops.insert(op.id.clone(), op.clone());
+        }
+    }
+    let ops: Vec<_> = ops.values().collect();
+    Ok((number, OpOrder::of_recorded(&ops).sorted().into_iter().map(|at| ops[at].clone()).collect(), held))
+}
