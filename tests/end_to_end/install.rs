@@ -1,14 +1,50 @@
 //! An installed binary needs nothing from the checkout.
 
 use std::process::Command;
+use std::sync::Mutex;
 
 use shipway_conformance::{App, Running};
 
 use crate::docker::Docker;
-use crate::testbed::{printed, repository, shipway_at};
+use crate::testbed::{printed, repository, setting, shipway_at};
+
+/// The builds share one folder, and so take turns.
+static CARGO: Mutex<()> = Mutex::new(());
+
+#[test]
+fn scaffolded_executor_builds_apart_and_deploys() {
+    let (_turn, scratch) = (CARGO.lock(), tempfile::tempdir().unwrap());
+    let (folder, target) = (scratch.path().join("note"), repository().join("target"));
+    printed(Command::new(setting("SHIPWAY_TEST_XTASK")).args(["new-executor", "note-file", "--out"]).arg(&folder));
+    for verb in ["build", "test"] {
+        let said = printed(
+            Command::new(env!("CARGO")).args([verb, "--offline", "--target-dir"]).arg(&target).current_dir(&folder),
+        );
+        assert!(verb == "build" || said.contains("conforms ... ok"), "{said}");
+    }
+    let app = App::new(
+        &Docker,
+        "ops: { note: { type: note-file, spec: { path: note.txt, text: written } } }\nservices: { web: { <<: *web, env: { VERSION: '${ops.note.path}' } } }",
+    );
+    app.run("up").exits(2).says("no executor serves the op type \"note-file\"").says("http-check");
+    let own = |line: &str| {
+        let mut command = shipway_at(&target.join("debug/shipway-exec-note-file"));
+        command.args(line.split(' ')).current_dir(app.path());
+        Running::new(command).finish()
+    };
+    own("up").exits(0);
+    assert_eq!(own("exec web -- wget -qO- web:8080").stdout, "note.txt\n");
+    app.write("note.txt", "drifted");
+    own("plan --exit-code").exits(3).says("~ op note");
+    app.edit("text: written", "txet: written");
+    own("check").exits(2).says("did you mean \"text\"");
+    own("down").exits(0);
+    assert!(!app.path().join("note.txt").exists());
+}
 
 #[test]
 fn binary_installed_from_a_path_or_from_git_deploys() {
+    let _turn = CARGO.lock();
     let (url, path) = (format!("file://{}", repository().display()), repository().join("crates/cli"));
     for source in [["--path", path.to_str().unwrap()].as_slice(), &["--git", &url, "shipway"]] {
         let root = tempfile::tempdir().unwrap();

@@ -1,6 +1,6 @@
 //! Drives the real binary against the testbed. `cargo xtask e2e` starts the testbed and runs these.
 
-#![allow(clippy::unwrap_used)]
+#![allow(clippy::unwrap_used, clippy::print_stdout)]
 
 /// Makes two tests of each function that takes a site.
 macro_rules! on_both_targets {
@@ -20,8 +20,12 @@ macro_rules! on_both_targets {
 }
 
 mod chaos;
+mod controller;
 mod docker;
 mod examples;
 mod install;
 mod kube;
+mod packages;
+mod programs;
+mod proxy;
 mod testbed;

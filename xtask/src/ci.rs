@@ -8,12 +8,15 @@ use crate::shell::{build_with, command, files, run as step};
 use crate::{dependencies, docs, testbed};
 
 /// With the whole workspace selected, each dependency is compiled once for the binary and all tests.
-const BUILD: &str = "cargo build --locked --workspace --all-targets";
+pub const BUILD: &str = "cargo build --locked --workspace --all-targets";
 
 pub fn run() -> Result<()> {
     step(&mut command("cargo fmt --all --check"))?;
     testbed::start("linters")?;
     step(command("shellcheck --external-sources").args(shell_scripts()?))?;
+    let python = files(&["*.py"])?;
+    step(command("ruff check --no-cache").args(&python))?;
+    step(command("mypy --strict --cache-dir /dev/null").args(&python).env("MYPYPATH", "sdk/python"))?;
     dependencies::check()?;
     step(&mut command("cargo clippy --locked --workspace --all-targets -- -D warnings"))?;
     docs::check(&build_with(BUILD)?)?;
@@ -54,6 +57,9 @@ fn tests() -> Result<Command> {
     let binary = build_with(BUILD)?;
     // The scenarios mostly wait, so more of them run at once than there are cores.
     let mut tests = command("cargo test --locked --workspace --test end_to_end -- --test-threads 4");
-    tests.env("SHIPWAY_TEST_BINARY", binary).env("SHIPWAY_TEST_KUBECONFIG", testbed::kubeconfig());
+    tests
+        .env("SHIPWAY_TEST_XTASK", crate::shell::target()?.join("debug/xtask"))
+        .env("SHIPWAY_TEST_BINARY", binary)
+        .env("SHIPWAY_TEST_KUBECONFIG", testbed::kubeconfig());
     Ok(tests)
 }

@@ -19,6 +19,9 @@ const RULES: &[(&str, &[&[&str]])] = &[
     ("shipway-manifests", &[BACKENDS, TERMINAL, &["shipway-exec"]]),
     ("shipway-readiness", &[IO, BACKENDS]),
     ("shipway-exec-kube", &[TERMINAL, &["bollard", "shipway-stackfile", "shipway-planner"]]),
+    ("shipway-package", &[BACKENDS, TERMINAL]),
+    ("shipway-program", &[BACKENDS, TERMINAL]),
+    ("shipway-exec-http-check", &[BACKENDS, TERMINAL, &["shipway-planner", "shipway-ops", "shipway-engine"]]),
     ("shipway-engine", &[BACKENDS, TERMINAL]),
     ("shipway-exec-docker", &[TERMINAL, &["kube", "shipway-stackfile", "shipway-planner"]]),
 ];

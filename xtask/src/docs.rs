@@ -28,12 +28,14 @@ fn help(binary: &Path, path: &[&str]) -> Result<String> {
     Ok(page)
 }
 
-fn generated(binary: &Path) -> Result<[(&'static str, String); 2]> {
+fn generated(binary: &Path) -> Result<[(&'static str, String); 3]> {
     let reference = format!(
         "# Command line\n\n`cargo xtask docs` writes this page from the program's own help.\n{}",
         help(binary, &[])?
     );
-    Ok([("docs/cli.md", reference), ("docs/shipway.schema.json", printed(shipway(binary).arg("schema"))?)])
+    let schema = printed(shipway(binary).arg("schema"))?;
+    let types = crate::python::types(&serde_json::from_str(&schema)?);
+    Ok([("docs/cli.md", reference), ("docs/shipway.schema.json", schema), ("sdk/python/shipway/types.py", types)])
 }
 
 pub fn write(binary: &Path) -> Result<()> {
@@ -63,7 +65,11 @@ pub fn check(binary: &Path) -> Result<()> {
 
 /// Every YAML block is a stack file, at most without its name. The files and secrets that it names are not there.
 fn check_stack(binary: &Path, page: &str, block: &str) -> Result<()> {
-    if block.starts_with("apiVersion:") {
+    // One that builds on a package or runs a program needs those; the end-to-end tests have such stacks.
+    if block.starts_with("apiVersion:")
+        || block.contains("oci://") && block.contains("from:")
+        || block.contains("program:")
+    {
         return Ok(());
     }
     let folder = tempfile::tempdir()?;

@@ -6,6 +6,9 @@ mod ci;
 mod demo;
 mod dependencies;
 mod docs;
+mod image;
+mod python;
+mod scaffold;
 mod shell;
 mod testbed;
 
@@ -17,10 +20,15 @@ const USAGE: &str = "usage: cargo xtask TASK
   e2e [FILTER...]  run the end-to-end tests whose names hold a filter, or all
   chaos [KILLS [SEED [TARGET]]]
                    send kill -9 during real runs, by default 100 times on each target
+  new-executor NAME [--out DIR]
+                   start an executor's crate: in this workspace, or apart with a binary of its own
+  image NAME [--binary FILE]
+                   build the controller's image and push it as NAME
   docs             write the generated docs
   testbed up|down  start or remove the servers that the tests use";
 
 fn main() -> Result<()> {
+    let here = std::env::current_dir()?;
     std::env::set_current_dir(shell::repository())?;
     let arguments: Vec<_> = std::env::args().skip(1).collect();
     match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
@@ -28,7 +36,11 @@ fn main() -> Result<()> {
         ["ci"] => ci::run(),
         ["e2e", ref filters @ ..] => ci::end_to_end(filters),
         ["chaos", ref rest @ ..] => ci::chaos(rest),
-        ["docs"] => docs::write(&shell::build()?),
+        ["new-executor", name] => scaffold::in_the_workspace(name),
+        ["new-executor", name, "--out", folder] => scaffold::apart(name, &here.join(folder)),
+        ["image", name] => image::push(&shell::build_release()?, name),
+        ["image", name, "--binary", binary] => image::push(&here.join(binary), name),
+        ["docs"] => docs::write(&shell::build_with(ci::BUILD)?),
         ["testbed", "up"] => testbed::up(),
         ["testbed", "down"] => testbed::down(),
         _ => bail!(USAGE),

@@ -13,8 +13,11 @@ pub fn repository() -> &'static Path {
 pub fn command(line: &str) -> Command {
     let mut words = line.split(' ');
     let mut command = Command::new(words.next().unwrap_or_default());
-    let path =
-        format!("{}/tools/bin:{}", crate::testbed::folder().display(), std::env::var("PATH").unwrap_or_default());
+    let path = format!(
+        "{0}/tools/bin:{1}:{0}/python/bin",
+        crate::testbed::folder().display(),
+        std::env::var("PATH").unwrap_or_default()
+    );
     command.args(words).env("PATH", path).stdin(Stdio::null());
     command
 }
@@ -44,9 +47,18 @@ pub fn build() -> Result<PathBuf> {
     build_with("cargo build --locked --package shipway")
 }
 
+pub fn build_release() -> Result<PathBuf> {
+    run(&mut command("cargo build --locked --release --package shipway"))?;
+    Ok(target()?.join("release/shipway"))
+}
+
+pub fn target() -> Result<PathBuf> {
+    Ok(std::path::absolute(std::env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into()))?)
+}
+
 pub fn build_with(line: &str) -> Result<PathBuf> {
     run(&mut command(line))?;
-    let target = std::path::absolute(std::env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into()))?;
+    let target = target()?;
     let (built, copy) = (target.join("debug/shipway"), target.join("xtask/shipway"));
     std::fs::create_dir_all(target.join("xtask"))?;
     // A running program cannot be written to, but it can be replaced.

@@ -4,9 +4,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{ArgAction, Args, Parser, Subcommand};
-use shipway_engine::{DeleteData, Goal, Request, Selection};
+use shipway_engine::{DeleteData, Goal, PackageOptions, Pull, Request, Selection};
 use shipway_exec::Settings;
-use shipway_schema::manifest::Layer;
 use shipway_schema::stack::Place;
 use shipway_schema::{Name, units};
 
@@ -31,7 +30,7 @@ pub struct Cli {
 #[derive(Args)]
 #[command(next_help_heading = "Global options")]
 pub(crate) struct PlaceArgs {
-    /// The stack file, its folder, or Kubernetes manifests [default: the nearest shipway.yaml, here or above]
+    /// The stack file, its folder, Kubernetes manifests or oci://REF [default: the nearest shipway.yaml, here or above]
     #[arg(short, long, global = true, env = "SHIPWAY_FILE", value_name = "PATH")]
     file: Option<PathBuf>,
 
@@ -66,6 +65,18 @@ pub(crate) struct PlaceArgs {
     #[arg(long, global = true, env = "SHIPWAY_MIRROR", value_name = "FROM=TO", value_delimiter = ',', value_parser = mirror)]
     mirror: Vec<(String, String)>,
 
+    /// The variant of the stack and of its packages
+    #[arg(long, global = true, env = "SHIPWAY_VARIANT")]
+    variant: Option<String>,
+    /// When to ask registries for packages: always, missing or never
+    #[arg(long, global = true, env = "SHIPWAY_PULL", default_value = "missing", value_name = "WHEN")]
+    pull: Pull,
+    /// Of two versions of a package, keep the first in the order written
+    #[arg(long, global = true, env = "SHIPWAY_ACCEPT_FIRST", value_parser = clap::builder::FalseyValueParser::new())]
+    accept_first: bool,
+    /// Let the package that -f names reach this machine
+    #[arg(long, global = true)]
+    trusted: bool,
     /// Set a parameter for this run
     #[arg(long, global = true, value_name = "NAME=VALUE", value_parser = pair)]
     set: Vec<(String, String)>,
@@ -86,10 +97,12 @@ impl PlaceArgs {
             target: self.target,
             name: self.name,
             set: self.set,
-            locate_only: false,
+            variant: self.variant,
+            ..Selection::default()
         };
         let mirrors = self.mirror.into_iter().filter(|(from, _)| !from.is_empty()).collect();
-        Request { file: self.file, selection, mirrors }
+        let packages = PackageOptions { pull: self.pull, accept_first: self.accept_first, credentials: None };
+        Request { file: self.file, selection, mirrors, packages, trusted: self.trusted, ..Request::default() }
     }
 }
 
@@ -250,6 +263,12 @@ pub(crate) enum Command {
         json: bool,
     },
 
+    /// Push, resolve and copy packages
+    #[command(subcommand)]
+    Package(PackageCommand),
+    /// Keep a cluster on the packages that its Shipments list
+    #[command(subcommand)]
+    Controller(ControllerCommand),
     /// Print the stack file's JSON Schema, for editors
     Schema,
 
@@ -260,14 +279,62 @@ pub(crate) enum Command {
     },
 }
 
+#[derive(Subcommand)]
+pub(crate) enum PackageCommand {
+    /// Build and pin a stack's images, and push it with its dependencies
+    Push {
+        /// The stack's folder
+        #[arg(value_name = "DIR")]
+        folder: PathBuf,
+        /// oci://REGISTRY/NAME:TAG
+        #[arg(value_name = "REF")]
+        to: String,
+        /// What to build its images for
+        #[arg(long, env = "SHIPWAY_PLATFORM", default_value = "linux/amd64")]
+        platform: String,
+    },
+    /// List the stack's packages, and pin those that shipway.lock lacks
+    Resolve {
+        /// Print them as JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Pin what each tag means now
+    Update,
+    /// Copy a package with its dependencies and images
+    Copy {
+        /// oci://REF, or a folder in the OCI layout as FOLDER[:TAG]
+        from: String,
+        /// The same
+        to: String,
+    },
+}
+
+#[derive(Subcommand)]
+pub(crate) enum ControllerCommand {
+    /// Add the Shipment kind, and run the controller in the cluster
+    Install {
+        /// The controller's image
+        #[arg(long, env = "SHIPWAY_CONTROLLER_IMAGE")]
+        image: String,
+        /// The Secret in the controller's namespace with which that is pulled
+        #[arg(long, value_name = "NAME")]
+        pull_secret: Option<String>,
+        #[command(flatten)]
+        wait: WaitArgs,
+    },
+    /// Run the controller in this process
+    Run,
+}
+
 #[derive(Args)]
 pub(crate) struct SelectArgs {
     /// Only these entries and what they need. A manual job runs when it is named
     #[arg(value_name = "NAME")]
     pub names: Vec<String>,
-    /// Only these layers: runtime, infra
+    /// Only these layers: runtime, infra, or the key of an optional part
     #[arg(long, env = "SHIPWAY_LAYERS", value_delimiter = ',', value_name = "LAYER")]
-    pub layers: Vec<Layer>,
+    pub layers: Vec<String>,
 }
 
 impl SelectArgs {

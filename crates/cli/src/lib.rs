@@ -1,4 +1,13 @@
 //! The `shipway` command: its arguments, its drawing, and the choice of backends.
+//!
+//! A binary with an executor of its own is this one with one more call:
+//!
+//! ```no_run
+//! # use shipway_exec_http_check::HttpCheck as MyExecutor;
+//! fn main() -> std::process::ExitCode {
+//!     shipway::main(shipway::built_in_targets().with_executor(MyExecutor))
+//! }
+//! ```
 
 mod args;
 mod commands;
@@ -24,14 +33,21 @@ pub use crate::args::Cli;
 
 /// The targets that `shipway` comes with.
 pub fn built_in_targets() -> Targets {
-    Targets::default().with(DockerTarget).with(shipway_exec_kube::KubeTarget::new(DockerTarget))
+    let targets = Targets::default()
+        .with_builder(DockerTarget)
+        .with(DockerTarget)
+        .with(shipway_exec_kube::KubeTarget::new(DockerTarget));
+    targets
+        // `cargo xtask new-executor` adds its line here.
+        .with_executor(shipway_exec_http_check::HttpCheck)
 }
 
 /// Runs the command line that this process was given.
 pub fn main(targets: Targets) -> ExitCode {
     let cli = Cli::parse();
     shipway_registry::set_up_tls();
-    let is_tracing = start_tracing(cli.verbose);
+    let is_tracing =
+        start_tracing(cli.verbose, matches!(cli.command, args::Command::Controller(args::ControllerCommand::Run)));
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().cannot("start");
     let result = runtime.map_err(Into::into).and_then(|runtime| {
         let result = runtime.block_on(commands::run(cli, &targets, is_tracing));
@@ -45,9 +61,10 @@ pub fn main(targets: Targets) -> ExitCode {
     })
 }
 
-fn start_tracing(verbosity: u8) -> bool {
+fn start_tracing(verbosity: u8, is_server: bool) -> bool {
     let filter = match (std::env::var("RUST_LOG").ok().filter(|filter| !filter.is_empty()), verbosity) {
         (Some(filter), _) => EnvFilter::new(filter),
+        (None, 0) if is_server => EnvFilter::new("info"),
         (None, 0) => return false,
         (None, 1) => EnvFilter::new("debug"),
         (None, _) => EnvFilter::new("trace"),

@@ -55,6 +55,7 @@ impl Progress {
     /// Takes in an event, and gives the text that it leaves on the screen.
     pub fn take(&mut self, event: Event) -> Option<String> {
         let id = match &event {
+            Event::Printed { op, line } => return Some(format!("  {op} │ {}", plain(line))),
             Event::Planned(planned) => {
                 self.order = planned.iter().map(|op| op.op.clone()).collect();
                 let fresh = |op: &shipway_exec::Planned| OpProgress {
@@ -74,7 +75,7 @@ impl Progress {
         let op = self.ops.get_mut(&id)?;
         let name = op.description.clone();
         match event {
-            Event::Planned(_) => None,
+            Event::Planned(_) | Event::Printed { .. } => None,
             Event::Started { action, .. } => {
                 (op.started, op.action) = (Some(Instant::now()), Some(action));
                 None

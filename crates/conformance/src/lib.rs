@@ -1,5 +1,7 @@
 //! What every backend must do, as scenarios that drive the real binary against a real target.
 //!
+//! [`executor::check`] does the same for one executor, with no binary.
+//!
 //! Implement [`Site`] for the target, and [`scenarios!`] makes a test of each.
 
 #![allow(
@@ -9,6 +11,7 @@
 )]
 
 mod app;
+pub mod executor;
 mod outcome;
 pub mod scenarios;
 

@@ -1,12 +1,13 @@
 //! A deployment in its target, and the runs that change it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::{Arc, Mutex};
 
+use futures::future::OptionFuture;
 use shipway_exec::{Backend, Error, Journal, Lock, Position, Previewed, Report, Session, Settings, Sites, read_state};
 use shipway_ops::{lease, random_hex};
 use shipway_planner::Goal;
-use shipway_schema::{Action, Change, Digest, Op, Plan, Revision, Site, State, Update};
+use shipway_schema::{Action, Change, Digest, Json, Op, Plan, Resolved, Revision, Site, State, Update};
 
 use crate::{Failure, Place, Project, Summary, Targets};
 
@@ -17,6 +18,7 @@ pub struct Deployed {
     pub(crate) position: Position,
     pub(crate) sites: Sites,
     pub(crate) targets: Targets,
+    lock: Option<Box<dyn Lock>>,
     /// The results of the `prepare` steps that this process has run.
     pub(crate) fresh: Mutex<BTreeMap<Digest, String>>,
 }
@@ -53,6 +55,7 @@ impl Deployed {
             position: Position::default(),
             targets: targets.clone(),
             fresh: Mutex::default(),
+            lock: None,
         };
         deployed.observe().await?;
         Ok(deployed)
@@ -87,19 +90,21 @@ impl Deployed {
         project.secrets.values().flatten().for_each(|secret| settings.redactor.add(secret.expose()));
 
         let goal = Goal {
+            keeps_all: goal.keeps_all || project.is_incomplete,
             protect: goal.protect || project.stack.as_ref().is_some_and(|stack| stack.environment.protect),
             ..goal.clone()
         };
-        let mut declared = self.declared(project, &self.state, &goal, settings).await?;
-        let moved = if goal.down {
-            None
-        } else {
-            shipway_planner::settle(&self.state, &project.renames, &goal.replace, &declared)?
-        };
+        let moved = if goal.down { None } else { self.moves(project, &goal.replace, settings).await? };
         let (moved, told) = moved.map(|moved| (Some(moved.state), moved.told)).unwrap_or_default();
         let state = moved.as_ref().unwrap_or(&self.state);
-        if moved.is_some() {
-            declared = self.declared(project, state, &goal, settings).await?;
+        let declared = if goal.down { project.ops() } else { self.declared(project, state, false, settings).await? };
+        let has_work = |op: &Op| goal.has_layer_of(op) && !op.id.as_str().starts_with("outputs.");
+        if !goal.down && !project.packages.all.is_empty() && project.given.is_none() && !declared.iter().any(has_work) {
+            let reasons = project.notes().into_iter().map(|(package, why)| format!("{package}: {why}")).collect();
+            return Err(Error::refused("all packages are empty here, so nothing is deployed and nothing is pruned")
+                .with_log(reasons)
+                .hint("check --variant and --layers")
+                .into());
         }
         let plan = shipway_planner::plan(declared.clone(), project.blobs.clone(), state, &goal)?;
         let settings = &for_plan(settings, &plan, &goal, project);
@@ -111,7 +116,16 @@ impl Deployed {
             change.details.insert(0, told.clone());
         }
         previewed.writes |= moved.is_some();
-        let notes = if goal.down { Vec::new() } else { project.notes() };
+        let mut notes = if goal.down { Vec::new() } else { project.notes() };
+        let selected: HashSet<_> = plan.ops.iter().flat_map(|op| &op.provides).collect();
+        let unselected = project.packages.all.iter().map(|package| &package.resolution).filter(|package| {
+            !goal.layers.is_empty()
+                && package.skipped.is_none()
+                && !selected.contains(&format!("packages.{}", package.name))
+        });
+        notes.extend(unselected.map(|package| {
+            (format!("package {}", package.name), "skipped, since it has none of these layers".to_owned())
+        }));
         let summary = Summary::new(state, self.backend.describe(), &previewed.changes, notes, &goal);
         Ok(Prepared { plan, summary, previewed, declared, moved })
     }
@@ -148,10 +162,66 @@ impl Deployed {
         allows: impl Fn(&Self, &Prepared) -> Result<(), Failure>,
         announce: impl FnOnce(&Summary),
     ) -> Result<(), Failure> {
+        let has_changed = self.holds_lock();
+        let result = self.carry_out(project, goal, settings, allows, announce, false).await;
+        self.unlock(result.map_err(|failure| if has_changed { failure.after_changes() } else { failure })).await
+    }
+
+    /// One of a program's rounds. It keeps the lock if it takes it, and makes no revision.
+    pub(crate) async fn run_round(
+        &mut self,
+        project: &Project,
+        goal: &Goal,
+        settings: &Settings,
+        announce: impl FnOnce(&Summary),
+    ) -> Result<(), Failure> {
+        self.carry_out(project, goal, settings, |_, _| Ok(()), announce, true).await?;
+        if self.holds_lock() {
+            self.observe().await?;
+        }
+        Ok(())
+    }
+
+    /// A value as far as it can be told before `goal` is carried out.
+    pub(crate) async fn evaluate(
+        &self,
+        project: &Project,
+        goal: &Goal,
+        settings: &Settings,
+        value: &Json,
+    ) -> Result<Resolved, Failure> {
+        let Prepared { plan, previewed, moved, .. } = self.prepare(project, goal, settings).await?;
+        Ok(self.session(&plan, moved.as_ref().unwrap_or(&self.state), project, settings).evaluate(previewed, value))
+    }
+
+    pub(crate) fn holds_lock(&self) -> bool {
+        self.lock.is_some()
+    }
+
+    /// Frees the lock if it is held. A failure to do so counts where `result` is none.
+    pub(crate) async fn unlock<T>(&mut self, result: Result<T, Failure>) -> Result<T, Failure> {
+        let released = match self.lock.take() {
+            Some(lock) => lock.release().await,
+            None => Ok(()),
+        };
+        result.and_then(|value| released.map(|()| value).map_err(|error| Failure::from(error).after_changes()))
+    }
+
+    async fn carry_out(
+        &mut self,
+        project: &Project,
+        goal: &Goal,
+        settings: &Settings,
+        allows: impl Fn(&Self, &Prepared) -> Result<(), Failure>,
+        announce: impl FnOnce(&Summary),
+        is_round: bool,
+    ) -> Result<(), Failure> {
         let mut prepared = self.prepare(project, goal, settings).await?;
         allows(self, &prepared)?;
         let has_leftovers = self.position.is_unfinished() || self.backend.has_leftovers(&self.state);
-        if !prepared.previewed.writes && !has_leftovers && !self.completes_a_run(goal) {
+        if !prepared.previewed.writes
+            && (is_round || !has_leftovers && !self.holds_lock() && !self.completes_a_run(goal))
+        {
             announce(&prepared.summary);
             let journal = Journal::new(&*self.backend, self.state.clone(), self.position);
             journal
@@ -164,23 +234,19 @@ impl Deployed {
                     .await,
             );
         }
-
-        let lock = self.backend.lock(&lease::this_process()).await?;
-        let locked = async {
+        if !self.holds_lock() {
+            self.lock = Some(self.backend.lock(&lease::this_process()).await?);
             // What was seen before the lock holds, unless another run was at work then or since.
             if has_leftovers || read_state(&*self.backend).await?.1 != self.position {
                 self.observe().await?;
                 prepared = self.prepare(project, goal, settings).await?;
                 allows(self, &prepared)?;
             }
-            announce(&prepared.summary);
-            let (report, state) = self.execute(prepared, project, goal, settings, &*lock).await;
-            self.state = state;
-            outcome(report)
-        };
-        let result = locked.await;
-        let released = lock.release().await;
-        result.and(released.map_err(|error| Failure::During(Report { errors: vec![error], ..Report::default() })))
+        }
+        announce(&prepared.summary);
+        let (report, state) = self.execute(prepared, project, goal, settings, is_round).await;
+        self.state = state;
+        outcome(report)
     }
 
     /// Whether success makes a revision although nothing changes, since the run that changed it did not succeed.
@@ -194,7 +260,7 @@ impl Deployed {
         project: &Project,
         goal: &Goal,
         settings: &Settings,
-        lock: &dyn Lock,
+        is_round: bool,
     ) -> (Report, State) {
         let Prepared { plan, previewed, summary, moved, .. } = prepared;
         let settings = Settings { cancel: settings.cancel.child_token(), ..for_plan(settings, &plan, goal, project) };
@@ -214,14 +280,14 @@ impl Deployed {
             std::pin::pin!(self.session(&plan, before, project, &settings).execute(previewed, &journal));
         let mut report = tokio::select! {
             report = &mut executing => report,
-            () = lock.lost() => {
+            Some(()) = OptionFuture::from(self.lock.as_ref().map(|lock| lock.lost())) => {
                 settings.cancel.cancel();
                 let (mut report, ()) = tokio::join!(executing, journal.close(lease::lost()));
                 report.errors = vec![lease::lost()];
                 report
             }
         };
-        if report.succeeded() {
+        if report.succeeded() && !is_round {
             journal.record(Update::Success(
                 (summary.alters || self.completes_a_run(goal)).then(|| revision(project, goal, &summary)),
             ));
@@ -234,6 +300,7 @@ impl Deployed {
                 journal.compact().await?;
             }
             match (state.records.is_empty(), report.succeeded()) {
+                _ if is_round => Ok(()),
                 (true, _) if !report.errors.contains(&lease::lost()) => self.backend.erase().await,
                 (_, true) => self.backend.sweep(&state).await,
                 _ => Ok(()),

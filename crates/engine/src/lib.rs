@@ -7,7 +7,9 @@ mod aside;
 mod deployed;
 mod listing;
 mod prepare;
+mod program;
 mod project;
+mod publish;
 mod rollback;
 mod saved;
 mod source;
@@ -19,13 +21,17 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use shipway_exec::{Error, ErrorKind, Executor, Registry, Report, Target};
+use shipway_ops::Builder;
 use shipway_schema::spec::OpType;
-use shipway_schema::{Problem, Sources};
+use shipway_schema::{Problem, Secret, Sources};
 
 pub use deployed::{Deployed, Prepared};
 pub use listing::{Listed, list};
+pub use program::Rounds;
 pub use project::{Place, Project, Reading};
+pub use publish::{copy_package, push_package};
 pub use saved::SavedPlan;
+pub use shipway_package::{Options as PackageOptions, Pull};
 pub use shipway_planner::Goal;
 pub use shipway_schema::DeleteData;
 pub use shipway_stackfile::{FILE_NAMES, Selection};
@@ -40,11 +46,18 @@ pub struct Request {
     pub selection: Selection,
 
     pub mirrors: BTreeMap<String, String>,
+    pub packages: shipway_package::Options,
+    /// Let the package that `file` names reach this machine.
+    pub trusted: bool,
+    /// A stack file's text, in the place of `file`. It has no folder and no lock file.
+    pub text: Option<String>,
+    /// Secrets that were read before in this run, so that no command asks for a passphrase twice.
+    pub known_secrets: BTreeMap<String, Option<Secret>>,
 }
 
 /// The targets that this program can deploy to, and the executors that it adds to each.
 #[derive(Clone, Default)]
-pub struct Targets(Vec<Arc<dyn Target>>, Registry);
+pub struct Targets(Vec<Arc<dyn Target>>, Registry, Option<Arc<dyn Builder>>);
 
 impl Targets {
     /// A stack file may name these whether or not this program has them.
@@ -53,6 +66,11 @@ impl Targets {
     pub fn with(mut self, target: impl Target + 'static) -> Self {
         self.0.push(Arc::new(target));
         self
+    }
+
+    /// Lets packages be pushed with their images.
+    pub fn with_builder(self, builder: impl Builder + 'static) -> Self {
+        Self(self.0, self.1, Some(Arc::new(builder)))
     }
 
     /// Lets stacks use another op type, on every target.
@@ -96,6 +114,19 @@ pub enum Failure {
 }
 
 impl Failure {
+    /// The same failure, in a run that has changed something already.
+    fn after_changes(self) -> Self {
+        let errors = match self {
+            Self::During(_) => return self,
+            Self::Before(errors) => errors,
+            Self::Input(problems, _) => problems
+                .into_iter()
+                .map(|problem| Error { hint: problem.label.or(problem.hint), ..Error::failed(problem.message) })
+                .collect(),
+        };
+        Self::During(Report { errors, ..Report::default() })
+    }
+
     /// Whether the input was bad or the request refused, as opposed to a failure of the deploy or the target.
     pub fn is_refusal(&self) -> bool {
         match self {

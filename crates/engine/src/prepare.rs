@@ -8,7 +8,7 @@ use std::sync::PoisonError;
 
 use serde_json::json;
 use shipway_exec::{Error, Settings};
-use shipway_planner::{Goal, Inputs, Preparation, PrepareResult, lower};
+use shipway_planner::{Inputs, Moved, Preparation, PrepareResult, lower};
 use shipway_schema::spec::output;
 use shipway_schema::{Digest, Json, Op, Output, Problem, Span, State};
 use shipway_stackfile::{Loaded, Selection};
@@ -29,12 +29,33 @@ pub(crate) fn cache_folder() -> PathBuf {
 }
 
 impl Deployed {
+    /// The ops of a stack that is not whole yet, and may have mistakes in what is not asked for.
+    pub(crate) async fn lowered(&self, project: &Project, settings: &Settings) -> Result<Vec<Op>, Failure> {
+        let moved = self.moves(project, &[], settings).await?;
+        self.declared(project, moved.as_ref().map_or(&self.state, |moved| &moved.state), true, settings).await
+    }
+
+    /// The state once entries are renamed and replaced, if any is.
+    pub(crate) async fn moves(
+        &self,
+        project: &Project,
+        replace: &[String],
+        settings: &Settings,
+    ) -> Result<Option<Moved>, Failure> {
+        if project.renames.is_empty() && replace.is_empty() && self.state.origins.is_empty() {
+            return Ok(None);
+        }
+        // Names that clash now may not once their data is told apart.
+        let declared = self.declared(project, &self.state, true, settings).await?;
+        Ok(shipway_planner::settle(&self.state, &project.renames, replace, &declared)?)
+    }
+
     /// The ops that `project` wants, given `state`.
     pub(crate) async fn declared(
         &self,
         project: &Project,
         state: &State,
-        goal: &Goal,
+        overlooks_mistakes: bool,
         settings: &Settings,
     ) -> Result<Vec<Op>, Failure> {
         let Some(stack) = project.stack.as_ref().filter(|_| project.given.is_none()) else {
@@ -42,11 +63,13 @@ impl Deployed {
         };
         let mut prepared = BTreeMap::new();
         for _ in 0..MOST_ROUNDS {
-            let lowered =
+            let mut lowered =
                 lower(Inputs { origins: &state.origins, prepared: &prepared, ..project.inputs(stack, &state.site) });
-            if goal.down
-                || lowered.problems.is_empty() && lowered.unprepared.is_empty() && lowered.unread_files.is_empty()
-            {
+            if overlooks_mistakes {
+                lowered.problems.clear();
+            }
+            if lowered.problems.is_empty() && lowered.unprepared.is_empty() && lowered.unread_files.is_empty() {
+                project.adjust.iter().for_each(|adjust| lowered.ops.iter_mut().for_each(|op| adjust(op)));
                 return Ok(lowered.ops);
             }
             let unread = lowered.unread_files.into_keys().map(|path| {
@@ -143,8 +166,8 @@ fn read(step: &Preparation, text: String, targets: &Targets) -> Result<PrepareRe
     };
     let list = format!("{:#}", json!({ "kind": "List", "items": result["objects"] }));
     let objects = std::mem::take(&mut entries.manifests)
-        .iter()
-        .flat_map(|(name, entry)| reader.objects(name, entry, &title, &list))
+        .values()
+        .flat_map(|entry| reader.objects(&"result".into(), entry, &title, &list))
         .collect();
     if !secrets.is_empty() {
         return Err(Error::refused(format!("{title} has a Secret, and the plan would show it"))

@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use shipway_exec::{Connection, Rendered, ResultExt};
 use shipway_planner::{BlockSchemas, Folder, Goal, Inputs, Lowered, PrepareResult, lower};
-use shipway_schema::spec::OpType;
+use shipway_schema::package::{Packages, Resolution};
+use shipway_schema::spec::{OpType, op_type};
 use shipway_schema::stack::{Catalog, Stack};
-use shipway_schema::{Blobs, Deployment, Digest, Name, Op, Problem, Secret, Sources, Span, State};
+use shipway_schema::{Blobs, Deployment, Digest, Kind, Name, Op, Problem, Secret, Sources, Span, State};
 use shipway_stackfile::{Commands, FileReader, Loaded, Selection, digest_build, read_secrets, read_vcs, secret_files};
 
 use crate::{Failure, Request, Targets, source};
@@ -39,6 +40,11 @@ pub struct Project {
     pub stack: Option<Stack>,
     pub(crate) secrets: BTreeMap<String, Option<Secret>>,
     pub(crate) blobs: Blobs,
+    pub packages: Packages,
+    /// Its program was told that a value is not known, so it may have left something out.
+    pub(crate) is_incomplete: bool,
+    /// Has the last word on each op.
+    pub adjust: Option<Adjustment>,
     /// The ops of a saved plan or an earlier revision, in the place of the stack's.
     pub(crate) given: Option<Vec<Op>>,
     /// See [`shipway_planner::renames`].
@@ -52,29 +58,20 @@ pub struct Project {
     op_types: BTreeMap<String, OpType>,
 }
 
+type Adjustment = Arc<dyn Fn(&mut Op) + Send + Sync>;
+
 static NO_ORIGINS: BTreeMap<String, Name> = BTreeMap::new();
 static NOTHING_PREPARED: BTreeMap<Digest, PrepareResult> = BTreeMap::new();
 
 impl Project {
+    /// A stack that has a program is not whole, nor checked, until [`Self::complete`] has run that.
     pub fn load(request: &Request, targets: &Targets, reading: Reading) -> Result<Self, Failure> {
-        let (path, Loaded { stack, others, built_in, mut sources, mut problems }) =
-            source::load(request, &request.selection, targets);
-        let Some(stack) = stack else { return Err(Failure::Input(in_order(problems), sources)) };
-        let mut project = Self::new(request, targets, &path, Some(stack), built_in)?;
-        project.folder.withheld = secret_files(project.stack.iter().chain(&others));
-        project.read_manifests(&mut sources, &mut problems);
-        problems.extend(project.read_folder());
-        // What another environment takes from the folder or the machine need not be here.
-        let folder = Folder { manifests: BTreeMap::new(), ..project.folder.clone() };
-        problems.extend(
-            others.iter().flat_map(|stack| lower(Inputs { folder: &folder, ..project.inputs(stack, "") }).problems),
-        );
-
-        let commands =
-            if reading == Reading::Everything && problems.is_empty() { Commands::Run } else { Commands::Skip };
-        if let Some(stack) = project.stack.as_ref().filter(|_| reading != Reading::NoSecrets) {
-            project.secrets.extend(read_secrets(stack, &project.place.connection.folder, commands, &mut problems));
-        }
+        let (project, mut problems, sources) = Self::read(request, targets, reading)?;
+        // What the file refers to may be the program's to register.
+        problems.retain(|problem| {
+            !project.awaits_program(request)
+                || !problem.message.starts_with("there is no ") && !problem.message.contains(" needs ")
+        });
         if problems.is_empty() {
             Ok(Self { sources: sources.into(), ..project })
         } else {
@@ -82,11 +79,142 @@ impl Project {
         }
     }
 
+    pub(crate) fn awaits_program(&self, request: &Request) -> bool {
+        request.selection.additions.is_none() && self.stack.as_ref().is_some_and(|stack| stack.program.is_some())
+    }
+
+    /// Gives the project with its mistakes.
+    pub(crate) fn read(
+        request: &Request,
+        targets: &Targets,
+        reading: Reading,
+    ) -> Result<(Self, Vec<Problem>, Sources), Failure> {
+        let (path, mut loaded) = source::load(request, &request.selection, targets)?;
+        let Some(stack) = loaded.stack.take() else {
+            return Err(Failure::Input(in_order(loaded.problems), loaded.sources));
+        };
+        let mut project = Self::new(request, targets, &path, Some(stack), std::mem::take(&mut loaded.built_in))?;
+        project.read_packages(request, targets, &mut loaded)?;
+        let Loaded { others, mut sources, mut problems, .. } = loaded;
+        project.folder.withheld = secret_files(project.stack.iter().chain(&others));
+        project.read_manifests(&mut sources, &mut problems);
+        problems.extend(project.read_folder());
+        // What another environment takes from the folder or the machine need not be here.
+        let (folder, packages) = (Folder { manifests: BTreeMap::new(), ..project.folder.clone() }, Packages::NONE);
+        problems.extend(others.iter().flat_map(|stack| {
+            lower(Inputs { folder: &folder, packages: &packages, ..project.inputs(stack, "") }).problems
+        }));
+
+        let commands = if reading == Reading::Everything
+            && (problems.is_empty() || request.text.is_some() || request.selection.additions.is_some())
+        {
+            Commands::Run
+        } else {
+            Commands::Skip
+        };
+        let mut secrets = BTreeMap::new();
+        for (package, stack, folder) in project.stacks().filter(|_| reading != Reading::NoSecrets) {
+            let prefix = package.map(|package| format!("{package}.")).unwrap_or_default();
+            let may_read = package
+                .and_then(|name| project.packages.get(name.as_str()))
+                .is_none_or(|package| package.is_trusted || problems.is_empty());
+            secrets.extend(
+                may_read
+                    .then(|| {
+                        read_secrets(
+                            stack,
+                            folder,
+                            commands,
+                            &|name| request.known_secrets.get(&format!("{prefix}{name}"))?.clone(),
+                            &mut problems,
+                        )
+                    })
+                    .into_iter()
+                    .flatten()
+                    .map(|(name, secret)| (format!("{prefix}{name}"), secret)),
+            );
+        }
+        project.secrets.extend(secrets);
+        Ok((project, problems, sources))
+    }
+
+    /// The stack and its packages, each with its package's name and its folder.
+    fn stacks(&self) -> impl Iterator<Item = (Option<&Name>, &Stack, &Path)> {
+        let packages = self.packages.all.iter().filter_map(|package| {
+            Some((Some(&package.resolution.name), package.stack.as_ref()?, package.folder.as_path()))
+        });
+        self.stack.iter().map(|stack| (None, stack, self.place.connection.folder.as_path())).chain(packages)
+    }
+
+    fn read_packages(&mut self, request: &Request, targets: &Targets, loaded: &mut Loaded) -> Result<(), Failure> {
+        let (Some(stack), folder, variant) =
+            (&self.stack, &self.place.connection.folder, request.selection.variant.as_deref())
+        else {
+            return Ok(());
+        };
+        if !stack.variants.0.is_empty() && !stack.variants.1 {
+            let problem = Problem::new(Span::default(), "the stack has variants, and --variant names none of them");
+            loaded.problems.push(problem.suggest(variant.unwrap_or_default(), &stack.variants.0));
+        }
+        if stack.packages.is_empty() {
+            return Ok(());
+        }
+        let before = loaded.problems.len();
+        self.packages = shipway_package::read(
+            &source::fetcher(request, Some(folder))?,
+            stack,
+            folder,
+            variant,
+            &targets.names(),
+            loaded,
+        )?;
+        // Nothing of a package is read or run while it may have reached too far.
+        if loaded.problems[before..].iter().any(|problem| problem.message.contains(" may not ")) {
+            return Err(Failure::Input(
+                in_order(std::mem::take(&mut loaded.problems)),
+                std::mem::take(&mut loaded.sources),
+            ));
+        }
+        for (name, own) in
+            self.packages.all.iter().filter_map(|package| Some((&package.resolution.name, package.stack.as_ref()?)))
+        {
+            let classes = own.classes.iter().filter_map(|(key, class)| {
+                self.built_in.classes.insert(key.clone(), class.clone()).map(|_| (key, class.span))
+            });
+            let providers = own.providers.iter().filter_map(|(key, provider)| {
+                self.built_in.providers.insert(key.clone(), provider.clone()).map(|_| (key, provider.span))
+            });
+            loaded.problems.extend(classes.chain(providers).map(|(key, span)| {
+                Problem::new(span, format!("{key:?} is built in, or another package has it"))
+                    .hint("choose another name")
+            }));
+            self.renames.extend(shipway_planner::renames(own, Some(name)));
+        }
+        Ok(())
+    }
+
+    /// The stack's packages, each after those that it builds on. Only their own files are read.
+    pub fn resolve(request: &Request, targets: &Targets) -> Result<Vec<Resolution>, Failure> {
+        let (path, mut loaded) = source::load(request, &request.selection, targets)?;
+        let mut project = Self::new(
+            request,
+            targets,
+            &path,
+            Some(loaded.stack.take().ok_or_else(|| Failure::Input(loaded.problems.clone(), loaded.sources.clone()))?),
+            Catalog::default(),
+        )?;
+        project.read_packages(request, targets, &mut loaded)?;
+        if !loaded.problems.is_empty() {
+            return Err(Failure::Input(in_order(loaded.problems), loaded.sources));
+        }
+        Ok(project.packages.all.into_iter().rev().map(|package| package.resolution).collect())
+    }
+
     /// Finds the deployment, for a command that deploys nothing. It reads no secret and no other file, and with a
     /// name it needs no stack file.
     pub fn locate(request: &Request, targets: &Targets) -> Result<Self, Failure> {
         let selection = Selection { locate_only: true, ..request.selection.clone() };
-        let (path, loaded) = source::load(request, &selection, targets);
+        let (path, loaded) = source::load(request, &selection, targets)?;
         match (loaded.problems.is_empty(), &selection.name) {
             (true, _) => Self::new(request, targets, &path, loaded.stack, loaded.built_in),
             (false, Some(_)) if request.file.is_none() => Self::new(request, targets, &path, None, loaded.built_in),
@@ -131,10 +259,13 @@ impl Project {
             )
         });
         Ok(Self {
+            packages: Packages::NONE,
+            is_incomplete: false,
+            adjust: None,
             given: None,
             command: None,
             sources: Arc::default(),
-            renames: stack.as_ref().map(shipway_planner::renames).unwrap_or_default(),
+            renames: stack.as_ref().map(|stack| shipway_planner::renames(stack, None)).unwrap_or_default(),
             op_types: targets.op_types(),
             place: Place { target: target.unwrap_or_else(|| Targets::STANDARD[0].to_owned()), connection },
             stack,
@@ -146,18 +277,33 @@ impl Project {
         })
     }
 
-    pub(crate) fn read_manifests(&mut self, sources: &mut Sources, problems: &mut Vec<Problem>) {
-        let mut reader = shipway_manifests::Reader {
-            folder: &self.place.connection.folder,
-            sources,
-            problems,
-            secrets: &mut self.secrets,
-        };
-        for (stack, (name, entry)) in
-            self.stack.iter().flat_map(|stack| stack.entries.manifests.iter().map(move |entry| (stack, entry)))
+    fn read_manifests(&mut self, sources: &mut Sources, problems: &mut Vec<Problem>) {
+        let (mut manifests, mut secrets) = (BTreeMap::new(), BTreeMap::new());
+        for (package, stack, (name, entry)) in self
+            .stacks()
+            .flat_map(|(package, stack, _)| stack.entries.manifests.iter().map(move |entry| (package, stack, entry)))
         {
-            self.folder.manifests.insert(name.clone(), reader.read(name, entry, &stack.namespace(entry.layer)));
+            let (id, author) =
+                (shipway_planner::entry_id(package, Kind::Manifests, name), self.packages.author(entry.source.span()));
+            let folder = author.map_or(&self.place.connection.folder, |author| &author.folder);
+            let namespace = self.stack.as_ref().unwrap_or(stack).namespace(entry.layer);
+            let mut objects = shipway_manifests::Reader { folder, sources, problems, secrets: &mut secrets }
+                .read(&id, name, entry, &namespace);
+            for image in objects.iter_mut().flat_map(|object| shipway_manifests::images(&mut object.body)) {
+                author
+                    .and_then(|author| author.images.get(image))
+                    .into_iter()
+                    .for_each(|pinned| image.clone_from(pinned));
+            }
+            manifests.insert(id, objects);
         }
+        (self.folder.manifests, self.secrets) = (manifests, secrets);
+    }
+
+    /// Whether it has a build or a `prepare` step.
+    pub fn needs_docker(&self) -> bool {
+        let lowered = self.stack.as_ref().map(|stack| self.lower_stack(stack, "")).unwrap_or_default();
+        !lowered.unprepared.is_empty() || lowered.ops.iter().any(|op| op.op_type == op_type::BUILD_IMAGE)
     }
 
     /// The stack as documents for other tools. Without `reveal`, they hold no secret.
@@ -196,13 +342,14 @@ impl Project {
         problems
     }
 
-    fn lower_stack(&self, stack: &Stack, site: &str) -> Lowered {
+    pub(crate) fn lower_stack(&self, stack: &Stack, site: &str) -> Lowered {
         lower(self.inputs(stack, site))
     }
 
     pub(crate) fn inputs<'a>(&'a self, stack: &'a Stack, site: &'a str) -> Inputs<'a> {
         Inputs {
             stack,
+            packages: &self.packages,
             built_in: &self.built_in,
             site,
             folder: &self.folder,
@@ -236,10 +383,25 @@ impl Project {
             others.map(move |target| (entry.clone(), format!("the `{target}` block applies to that target")))
         });
         let empty = self.folder.manifests.iter().filter(|(_, objects)| objects.is_empty());
-        notes
-            .chain(
-                empty.map(|(name, _)| (format!("manifests {name}"), "skipped, since there is no object in it".into())),
+        let skipped = self.packages.all.iter().filter_map(|package| {
+            Some((
+                format!("package {}", package.resolution.name),
+                format!("skipped, since {}", package.resolution.skipped.as_ref()?),
+            ))
+        });
+        let incomplete = self.is_incomplete.then(|| {
+            (
+                "program".to_owned(),
+                "it awaited a value that only a deploy will tell, so this plan is incomplete and lists no deletions"
+                    .to_owned(),
             )
+        });
+        notes
+            .chain(skipped)
+            .chain(incomplete)
+            .chain(empty.map(|(name, _)| {
+                (name.as_str().replacen('.', " ", 1), "skipped, since there is no object in it".into())
+            }))
             .collect()
     }
 }

@@ -16,10 +16,9 @@ impl Deployed {
         let (mut used, mut secrets) = (BTreeSet::new(), BTreeMap::new());
         ops.iter().for_each(|op| Expr::secrets(&op.spec, &mut used));
         secrets.extend(used.into_iter().map(|name| (name.to_owned(), self.state.secrets.named.get(name).cloned())));
-        let todays = located
-            .stack
-            .iter()
-            .flat_map(|stack| read_secrets(stack, &located.place.connection.folder, Commands::Run, &mut Vec::new()));
+        let todays = located.stack.iter().flat_map(|stack| {
+            read_secrets(stack, &located.place.connection.folder, Commands::Run, &|_| None, &mut Vec::new())
+        });
         secrets.extend(todays.filter(|(_, secret)| secret.is_some()));
         let goal = Goal {
             held,

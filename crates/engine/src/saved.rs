@@ -8,10 +8,10 @@ use serde_json::json;
 use shipway_exec::{Error, Position, Settings};
 use shipway_planner::Goal;
 use shipway_schema::{Action, Blobs, Change, Deployment, Digest, Expr, Impact, Json, Op, Problem, Span, Vcs};
-use shipway_stackfile::{Commands, FILE_NAMES, Loaded, Selection, read_secrets};
+use shipway_stackfile::{FILE_NAMES, Selection};
 
 use crate::project::in_order;
-use crate::{Deployed, Failure, Prepared, Project, Request, Summary, Targets, aside};
+use crate::{Deployed, Failure, Prepared, Project, Reading, Request, Summary, Targets, aside};
 
 const FORMAT: u32 = 1;
 const MOST_BYTES: u64 = 512 << 20;
@@ -37,6 +37,7 @@ pub struct SavedPlan {
     refresh: bool,
     renames: BTreeMap<String, String>,
     vcs: Option<Vcs>,
+    variant: Option<String>,
     /// A stack file with only the secrets' sources.
     secrets: Json,
     changes: Vec<Change>,
@@ -80,6 +81,9 @@ impl Deployed {
         goal: &Goal,
         settings: &Settings,
     ) -> Result<(SavedPlan, Prepared), Failure> {
+        if project.is_incomplete {
+            return Err(Error::refused("the program awaited a value that only a deploy will tell, so the plan is incomplete and cannot be saved").hint("deploy it with `up` first").into());
+        }
         let Prepared { plan, mut declared, .. } = self.prepare(project, goal, settings).await?;
         let images = aside::run(
             plan.ops.into_iter().filter(Op::is_image).collect(),
@@ -104,6 +108,26 @@ impl Deployed {
             .filter(|(name, _)| has_secrets(name))
             .map(|(name, entry)| (name, entry.clone()))
             .collect();
+        // Packages that have secrets of their own are fetched again, by their digests.
+        let mut packages = if project.secrets.keys().any(|name| {
+            name.split('/').next().is_some_and(|entry| entry.trim_start_matches("manifests.").contains('.'))
+        }) {
+            stack["packages"].clone()
+        } else {
+            Json::Null
+        };
+        for (name, entry) in packages.as_object_mut().into_iter().flatten() {
+            let resolved = project
+                .packages
+                .roots
+                .get(name.as_str())
+                .and_then(|name| project.packages.get(name.as_str()))
+                .map(|package| &package.resolution);
+            if let Some((resolved, digest)) = resolved.and_then(|resolved| Some((resolved, resolved.digest.as_ref()?)))
+            {
+                entry["from"] = format!("{}@{digest}", resolved.from.split('@').next().unwrap_or_default()).into();
+            }
+        }
         let saved = SavedPlan {
             deployment: connection.deployment.clone(),
             target: project.place.target.clone(),
@@ -119,7 +143,8 @@ impl Deployed {
             refresh: settings.refresh,
             renames: project.renames.clone(),
             vcs: project.folder.vcs.clone(),
-            secrets: json!({ "name": stack["name"], "secrets": stack["secrets"], "manifests": manifests, "environments": { connection.deployment.environment.as_str(): {} } }),
+            variant: project.packages.all.iter().find_map(|package| package.resolution.variant.clone()),
+            secrets: json!({ "name": stack["name"], "secrets": stack["secrets"], "manifests": manifests, "packages": packages, "environments": { connection.deployment.environment.as_str(): {} } }),
             changes: prepared.changes().iter().filter(|change| change.action != Action::None).cloned().collect(),
             ops: pinned.given.unwrap_or_default(),
             files: project.blobs.clone(),
@@ -222,29 +247,31 @@ impl SavedPlan {
         let selection = Selection {
             environment: Some(environment),
             target: Some(self.target.clone()),
+            variant: self.variant.clone(),
             place,
             ..Selection::default()
         };
-        let Loaded { stack, built_in, mut sources, mut problems, .. } =
-            shipway_stackfile::parse("the plan", &format!("{:#}", self.secrets), &selection, &targets.names());
+
         let folder = request
             .file
             .as_deref()
             .map(|path| if path.is_dir() { path.to_owned() } else { path.with_file_name("") })
             .unwrap_or_default();
-        let request = Request { file: None, selection, mirrors: self.mirrors.clone() };
-        let mut project = Project::new(&request, targets, &folder.join(FILE_NAMES[0]), stack, built_in)?;
-        project.read_manifests(&mut sources, &mut problems);
-        let read = project
-            .stack
-            .take()
-            .map(|stack| read_secrets(&stack, &project.place.connection.folder, Commands::Run, &mut problems));
-        project.secrets.extend(read.unwrap_or_default());
+        let request = Request {
+            file: Some(folder.join(FILE_NAMES[0])),
+            text: Some(format!("{:#}", self.secrets)),
+            selection,
+            mirrors: self.mirrors.clone(),
+            ..Request::default()
+        };
+        let (mut project, mut problems, sources) = Project::read(&request, targets, Reading::Everything)?;
+        project.stack = None;
         let mut used = BTreeSet::new();
         self.ops.iter().for_each(|op| Expr::secrets(&op.spec, &mut used));
-        let lacking =
-            used.into_iter().find(|name| !project.secrets.contains_key(*name)).filter(|_| problems.is_empty());
-        problems.extend(lacking.map(|name| {
+        let lacking = used.into_iter().find(|name| !project.secrets.contains_key(*name));
+        // It is only a part of the stack, so it has mistakes that do not matter here.
+        problems.retain(|problem| lacking.is_some() && !problem.message.starts_with("there is no "));
+        problems.extend(lacking.filter(|_| problems.is_empty()).map(|name| {
             Problem::new(Span::default(), format!("the plan needs the secret {name}, which its source no longer has"))
                 .hint("make a new plan")
         }));

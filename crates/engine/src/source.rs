@@ -3,20 +3,64 @@
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
-use shipway_schema::{Deployment, Problem, Span, Template};
+use shipway_exec::Error;
+use shipway_package::Fetcher;
+use shipway_schema::{Deployment, Json, Problem, Span, Template};
 use shipway_stackfile::{FILE_NAMES, Loaded, Selection};
 
+use crate::prepare::cache_folder;
 use crate::{Request, Targets};
 
 /// Gives the path that the stack's own paths are beside.
-pub(crate) fn load(request: &Request, selection: &Selection, targets: &Targets) -> (PathBuf, Loaded) {
+pub(crate) fn load(request: &Request, selection: &Selection, targets: &Targets) -> Result<(PathBuf, Loaded), Error> {
+    let here = PathBuf::from(FILE_NAMES[0]);
+    if let Some(text) = &request.text {
+        return Ok((
+            request.file.clone().unwrap_or(here),
+            shipway_stackfile::parse("the stack", text, selection, &targets.names()),
+        ));
+    }
+    if let Some(from) = package_reference(request) {
+        return Ok((here, bare_package(from, request, selection, targets)?));
+    }
     if let Some((path, key)) = request.file.as_ref().and_then(|path| Some((path, shipway_manifests::recognize(path)?)))
     {
-        return (FILE_NAMES[0].into(), bare_manifests(path, key, selection, targets));
+        return Ok((here, bare_manifests(path, key, selection, targets)));
     }
     let path = find_file(request.file.as_deref());
     let loaded = shipway_stackfile::load(&path, selection, &targets.names());
-    (path, loaded)
+    Ok((path, loaded))
+}
+
+fn package_reference(request: &Request) -> Option<&str> {
+    request.file.as_ref()?.to_str().filter(|text| text.starts_with(shipway_package::SCHEME))
+}
+
+/// Only a stack file has a lock file beside it, in `folder`.
+pub(crate) fn fetcher(request: &Request, folder: Option<&Path>) -> Result<Fetcher, Error> {
+    Fetcher::new(
+        &request.packages,
+        &request.mirrors,
+        &cache_folder(),
+        folder.filter(|_| request.text.is_none() && package_reference(request).is_none()),
+    )
+}
+
+/// A stack that has the package and nothing else.
+fn bare_package(from: &str, request: &Request, selection: &Selection, targets: &Targets) -> Result<Loaded, Error> {
+    let name = shipway_package::name_of(&fetcher(request, None)?, from)?;
+    let parameters: Json =
+        selection.set.iter().map(|(key, value)| (key, json!(Template::text(value, Span::default())))).collect();
+    let stack = json!({ "name": name, "packages": { name.as_str(): { "from": from, "parameters": parameters, "trusted": request.trusted } } });
+    Ok(made_up(stack, &Selection { set: Vec::new(), ..selection.clone() }, targets))
+}
+
+/// Reads a stack that the user did not write, in whichever environment is asked for.
+fn made_up(mut stack: Json, selection: &Selection, targets: &Targets) -> Loaded {
+    stack["environments"] = json!({ selection.environment.as_deref().unwrap_or(Deployment::DEFAULT_ENVIRONMENT): {} });
+    let mut loaded = shipway_stackfile::parse("-f", &stack.to_string(), selection, &targets.names());
+    loaded.sources.hide("-f");
+    loaded
 }
 
 fn bare_manifests(path: &Path, key: &str, selection: &Selection, targets: &Targets) -> Loaded {
@@ -30,17 +74,15 @@ fn bare_manifests(path: &Path, key: &str, selection: &Selection, targets: &Targe
             ..Loaded::default()
         };
     }
-    let environment = selection.environment.as_deref().unwrap_or(Deployment::DEFAULT_ENVIRONMENT);
+
     let path = Template::text(&path.to_string_lossy(), Span::default());
     let source = if key == "helm" { json!({ "chart": path, "release": selection.name }) } else { json!(path) };
-    let stack = json!({ "manifests": { "all": { key: source } }, "environments": { environment: {} } });
+    let stack = json!({ "manifests": { "all": { key: source } } });
     let selection = Selection { target: selection.target.clone().or_else(|| Some("kube".into())), ..selection.clone() };
-    let mut loaded = shipway_stackfile::parse("-f", &stack.to_string(), &selection, &targets.names());
-    loaded.sources.hide("-f");
-    loaded
+    made_up(stack, &selection, targets)
 }
 
-fn find_file(given: Option<&Path>) -> PathBuf {
+pub(crate) fn find_file(given: Option<&Path>) -> PathBuf {
     let within = |folder: &Path| FILE_NAMES.iter().map(|name| folder.join(name)).find(|path| path.exists());
     let found = match given {
         Some(folder) if folder.is_dir() => within(folder),

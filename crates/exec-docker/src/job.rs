@@ -131,13 +131,21 @@ impl Engine {
         let ended = async { tokio::join!(self.exit(container), follow).0.map(Some) };
         let error =
             match run.interruptible(async { tokio::time::timeout(timeout, ended).await.unwrap_or(Ok(None)) }).await? {
-                Some(exit) if exit.code == 0 => return Ok(tail.lines()),
-                Some(exit) => Error::failed(format!("{title} {exit}")),
-                None => Error::failed(format!("{title} did not complete within {} s", timeout.as_secs_f64()))
-                    .hint("if it is only slow, raise its `timeout`"),
+                Some(exit) if exit.code == 0 => None,
+                Some(exit) => Some(Error::failed(format!("{title} {exit}"))),
+                None => Some(
+                    Error::failed(format!("{title} did not complete within {} s", timeout.as_secs_f64()))
+                        .hint("if it is only slow, raise its `timeout`"),
+                ),
             };
         // Following a log can miss the last lines of a container that ends quickly.
-        let last = self.tail(container).await;
-        Err(error.with_log(if last.is_empty() { tail.lines() } else { last }))
+        let (followed, last) = (tail.lines(), self.tail(container).await);
+        let shown = (0..=last.len()).rev().find(|&count| followed.ends_with(&last[..count])).unwrap_or_default();
+        last[shown..].iter().for_each(|line| show(line));
+        let log = if last.is_empty() { followed } else { last };
+        match error {
+            Some(error) => Err(error.with_log(log)),
+            None => Ok(log),
+        }
     }
 }

@@ -129,10 +129,10 @@ pub(crate) fn accept(only_metadata: bool, is_list: bool) -> &'static str {
 
 impl Api {
     /// Reads the kubeconfig as `kubectl` does. In a pod with none, it uses the pod's account.
-    pub async fn new(context: Option<&str>) -> Result<Self> {
+    pub async fn new(context: Option<&str>, user: Option<&str>) -> Result<Self> {
         let kubeconfig = match (Kubeconfig::read(), Config::incluster()) {
             (Ok(kubeconfig), _) => kubeconfig,
-            (Err(_), Ok(config)) if context.is_none() => return Self::with(config, "in-cluster"),
+            (Err(_), Ok(config)) if context.is_none() => return Self::with(config, "in-cluster", user),
             (Err(error), _) => {
                 return Err(Error::refused(format!("cannot read the kubeconfig: {}", without_excerpt(&error)))
                     .hint("KUBECONFIG names its files; the default is ~/.kube/config"));
@@ -155,10 +155,12 @@ impl Api {
                 format!("use the context {wanted:?}"),
             )?,
             &wanted,
+            user,
         )
     }
 
-    fn with(mut config: Config, context: &str) -> Result<Self> {
+    fn with(mut config: Config, context: &str, user: Option<&str>) -> Result<Self> {
+        config.auth_info.impersonate = user.map(str::to_owned).or(config.auth_info.impersonate);
         let server = config.cluster_url.to_string();
         let fingerprint =
             Digest::of_parts(config.root_cert.iter().flatten().map(Vec::as_slice).chain([server.as_bytes()]));

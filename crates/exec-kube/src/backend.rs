@@ -35,10 +35,14 @@ pub(crate) struct Kube {
 impl Kube {
     pub async fn connect(connection: Connection, builder: Arc<dyn Builder>) -> Result<Self> {
         let (owner, place) = (Owner::new(&connection), &connection.place);
-        let main = Arc::new(Cluster::new(Api::new(place.context.as_deref()).await?, owner.clone(), true));
+        let main = Arc::new(Cluster::new(
+            Api::new(place.context.as_deref(), place.impersonate.as_deref()).await?,
+            owner.clone(),
+            true,
+        ));
         let infra = match place.infra_context.as_deref().filter(|context| *context != main.api.context) {
             Some(context) => {
-                let api = Api::new(Some(context)).await?;
+                let api = Api::new(Some(context), place.impersonate.as_deref()).await?;
                 let is_main = api.fingerprint == main.api.fingerprint;
                 Arc::new(Cluster::new(api, owner, is_main))
             }

@@ -116,7 +116,7 @@ impl Renderer<'_> {
             }
             op_type::ENSURE_RUNTIME_CONFIG => {
                 let spec: RuntimeConfigSpec = read(spec)?;
-                let mut config = RuntimeConfig::named_by(&spec, |bytes| Digest::of(bytes));
+                let mut config = RuntimeConfig::named_by(&spec, Digest::of);
                 config.holds_secret |= has_unknown(&spec.resources);
                 let (object, name) = runtime_config(&self.owner, &spec.name, &config);
                 (objects, outputs) = (vec![object], named(&name));

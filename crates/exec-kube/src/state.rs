@@ -95,7 +95,7 @@ impl Store for Kube {
 
 /// Those in the namespace that is named; else in all, or for one who may not see all, in the context's.
 pub(crate) async fn deployments(connection: &Connection) -> Result<Vec<(Deployment, Option<String>)>> {
-    let api = Api::new(connection.place.context.as_deref()).await?;
+    let api = Api::new(connection.place.context.as_deref(), None).await?;
     let list = async |namespace: &str| {
         api.list(
             &format!(

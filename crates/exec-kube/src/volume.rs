@@ -9,8 +9,9 @@ use shipway_schema::{Action, Json, Output, Outputs, Retention};
 
 use crate::api::{is_leaving, name, uid};
 use crate::apply::rejected;
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, annotation, annotation_of};
 use crate::kinds::Served;
+use crate::mirror::View;
 use crate::verdict::{Verdict, Wanted};
 use crate::workloads::claim;
 
@@ -68,7 +69,9 @@ impl Executor for EnsureVolume {
 
     async fn delete(&self, spec: &VolumeSpec, run: &Run<'_>) -> Result<()> {
         let served = Served::known("PersistentVolumeClaim");
-        match self.0.still_of_op(&served, &self.0.owner.home, spec.name.as_str(), run).await? {
+        // Not by its op, which a claim of a replaced resource still has under the old name.
+        let live = self.0.find(&served, &self.0.owner.home, spec.name.as_str(), View::Own).await?;
+        match live.filter(|live| !annotation_of(live, annotation::OP).starts_with("manifests.")) {
             Some(live) => self.0.delete(&served, &live, run).await,
             None => Ok(()),
         }

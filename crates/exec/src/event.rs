@@ -23,6 +23,11 @@ pub enum Event {
         op: OpId,
         line: String,
     },
+    /// A line from something that is no op, such as the stack's program.
+    Printed {
+        op: OpId,
+        line: String,
+    },
     /// Something that the user should see, which does not fail the op.
     Warning {
         op: OpId,

@@ -10,6 +10,37 @@ use crate::{Result, Run};
 /// Serves one op type.
 ///
 /// Every method may be called again after a crash at any point, so each must find what an earlier call left.
+///
+/// ```
+/// use shipway_exec::{Action, Executor, Output, Outputs, Preview, Registry, Result, Run, async_trait};
+///
+/// struct Greet;
+///
+/// #[derive(serde::Deserialize, schemars::JsonSchema)]
+/// #[serde(deny_unknown_fields)]
+/// struct Spec {
+///     name: String,
+/// }
+///
+/// #[async_trait]
+/// impl Executor for Greet {
+///     type Spec = Spec;
+///     const OP_TYPE: &'static str = "greet";
+///     const OUTPUTS: &'static [&'static str] = &["text"];
+///
+///     async fn preview(&self, _: &Spec, run: &Run<'_>) -> Result<Preview> {
+///         Ok(Preview::from_record(run, Action::Update))
+///     }
+///
+///     async fn execute(&self, spec: &Spec, _: &Run<'_>) -> Result<Outputs> {
+///         Ok([("text".into(), Output::plain(format!("hello, {}", spec.name)))].into())
+///     }
+/// }
+///
+/// let (name, known) = Registry::default().register(Greet).op_types().next().unwrap();
+/// assert_eq!((name.as_str(), known.outputs), ("greet", ["text"].as_slice()));
+/// assert_eq!(known.schema["required"][0], "name");
+/// ```
 #[async_trait]
 pub trait Executor: Send + Sync + 'static {
     /// The op's spec, resolved. Use [`shipway_schema::Text`] where a secret may stand.

@@ -15,6 +15,11 @@ mod run;
 mod scheduler;
 mod session;
 
+/// The attribute that an `impl Executor` takes.
+pub use async_trait::async_trait;
+/// The types that specs, previews and outputs are made of.
+pub use shipway_schema::{Action, Impact, Json, Output, Outputs, Retention, Text};
+
 pub use backend::{
     Backend, Connection, ExecRequest, ExecSession, Holder, Lock, LogLine, LogRequest, Rendered, Replica, Store, Stored,
     Target, Tunnel, WorkloadStatus,

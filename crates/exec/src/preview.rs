@@ -1,7 +1,9 @@
 //! Asks each executor what its op would do.
 
+use dashmap::DashMap;
 use shipway_schema::{
-    Action, Applied, Change, Disposal, Op, OpOrder, Presence, Record, Removal, Resolved, Retention, Stage,
+    Action, Applied, Change, Disposal, Json, Op, OpId, OpOrder, Outputs, Presence, Record, Removal, Resolved,
+    Retention, Stage,
 };
 
 use crate::session::{Pass, drive, order_of};
@@ -15,6 +17,8 @@ pub struct Previewed {
     pub writes: bool,
     /// The records to store before the run starts, for the ops that will change and hold no data.
     pub(crate) intents: Vec<Record>,
+    /// Each op's outputs as far as they are known, and whether those are all.
+    outputs: DashMap<OpId, (Outputs, bool)>,
 }
 
 struct Seen {
@@ -24,6 +28,13 @@ struct Seen {
 }
 
 impl Session<'_> {
+    /// A value as far as `previewed` can tell it.
+    pub fn evaluate(self, previewed: Previewed, value: &Json) -> Resolved {
+        let mut pass = Pass::new(self);
+        pass.outputs = previewed.outputs;
+        Resolved::new(value, &pass)
+    }
+
     /// Writes nothing. Gives every refusal at once.
     pub async fn preview(self) -> Result<Previewed, Vec<Error>> {
         let (pass, ops) = (Pass::new(self), &self.plan.ops);
@@ -43,7 +54,7 @@ impl Session<'_> {
 
         let removals = self.plan.removals.iter().filter_map(|removal| self.preview_removal(removal));
         let (mut previewed, mut errors) =
-            (Previewed { changes: Vec::new(), writes: false, intents: Vec::new() }, Vec::new());
+            (Previewed { changes: Vec::new(), writes: false, intents: Vec::new(), outputs: pass.outputs }, Vec::new());
         for seen in results.into_iter().flatten().flatten().flatten().chain(removals) {
             match seen {
                 Ok(seen) => {

@@ -74,7 +74,7 @@ pub struct Session<'a> {
 pub(crate) struct Pass<'a> {
     pub session: Session<'a>,
     /// Each op's outputs, and whether those are all that it has.
-    outputs: DashMap<OpId, (Outputs, bool)>,
+    pub outputs: DashMap<OpId, (Outputs, bool)>,
     slots: Arc<Semaphore>,
     pub activity: Activity,
 }

@@ -5,7 +5,7 @@ use std::process::Command;
 use serde_json::json;
 use shipway_schema::manifest::{Chart, Manifests, Object};
 use shipway_schema::stack::Data;
-use shipway_schema::{Json, Name, Problem};
+use shipway_schema::{Json, Name, OpId, Problem};
 use tempfile::NamedTempFile;
 
 use crate::Reader;
@@ -16,6 +16,7 @@ const HOOK: &str = "helm.sh/hook";
 impl Reader<'_> {
     pub(crate) fn chart(
         &mut self,
+        id: &OpId,
         name: &Name,
         entry: &Manifests,
         chart: &Chart,
@@ -54,7 +55,7 @@ impl Reader<'_> {
                 ),
             ));
         }
-        let mut objects = self.objects(name, entry, &format!("helm {}", chart.chart.value), &text);
+        let mut objects = self.objects(id, entry, &format!("helm {}", chart.chart.value), &text);
         objects.retain_mut(|object| {
             place_hook(object, chart).unwrap_or_else(|problem| {
                 self.problems.push(*problem);

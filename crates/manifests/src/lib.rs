@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use shipway_schema::manifest::{ManifestSource, Manifests, Object};
-use shipway_schema::{Located, Name, Problem, Secret, Sources};
+use shipway_schema::{Json, Located, Name, OpId, Problem, Secret, Sources};
 use walkdir::WalkDir;
 
 mod helm;
@@ -27,12 +27,12 @@ pub struct Reader<'a> {
 
 impl Reader<'_> {
     /// `namespace` is the one that a chart is told by default.
-    pub fn read(&mut self, name: &Name, entry: &Manifests, namespace: &str) -> Vec<Object> {
+    pub fn read(&mut self, id: &OpId, name: &Name, entry: &Manifests, namespace: &str) -> Vec<Object> {
         let read = match &entry.source {
-            ManifestSource::Path(path) => self.files(name, entry, path),
+            ManifestSource::Path(path) => self.files(id, entry, path),
             ManifestSource::Kustomize(path) => tools::kustomize(self.folder, path)
-                .map(|text| self.objects(name, entry, &format!("kustomize {}", path.value), &text)),
-            ManifestSource::Helm(chart) => self.chart(name, entry, chart, namespace),
+                .map(|text| self.objects(id, entry, &format!("kustomize {}", path.value), &text)),
+            ManifestSource::Helm(chart) => self.chart(id, name, entry, chart, namespace),
         };
         read.unwrap_or_else(|problem| {
             self.problems.push(*problem);
@@ -40,7 +40,7 @@ impl Reader<'_> {
         })
     }
 
-    fn files(&mut self, name: &Name, entry: &Manifests, path: &Located<String>) -> Result<Vec<Object>, Box<Problem>> {
+    fn files(&mut self, id: &OpId, entry: &Manifests, path: &Located<String>) -> Result<Vec<Object>, Box<Problem>> {
         let unreadable = |file: &str, error: std::io::Error| {
             Box::new(
                 Problem::new(path.span, format!("cannot read {file}: {error}"))
@@ -76,10 +76,27 @@ impl Reader<'_> {
             {
                 let text =
                     shipway_stackfile::read_text(found.path(), MOST_BYTES).map_err(|error| unreadable(&file, error))?;
-                objects.extend(self.objects(name, entry, &file, &text));
+                objects.extend(self.objects(id, entry, &file, &text));
             }
         }
         Ok(objects)
+    }
+}
+
+/// The image of each container in an object.
+pub fn images(value: &mut Json) -> Vec<&mut String> {
+    match value {
+        Json::Array(items) => items.iter_mut().flat_map(images).collect(),
+        Json::Object(fields) => {
+            let (lists, others): (Vec<_>, Vec<_>) =
+                fields.iter_mut().partition(|(key, _)| *key == "containers" || *key == "initContainers");
+            let containers = lists.into_iter().filter_map(|(_, list)| list.as_array_mut()).flatten();
+            let own = containers.filter_map(|container| {
+                if let Json::String(image) = container.get_mut("image")? { Some(image) } else { None }
+            });
+            own.chain(others.into_iter().flat_map(|(_, field)| images(field))).collect()
+        }
+        _ => Vec::new(),
     }
 }
 

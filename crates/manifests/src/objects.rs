@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use data_encoding::BASE64;
 use shipway_schema::manifest::{Hole, Manifests, Object, Piece};
-use shipway_schema::{Json, Name, Part, Problem, Secret, Span, Template};
+use shipway_schema::{Json, OpId, Part, Problem, Secret, Span, Template};
 use shipway_yaml::{Limits, Node, Value};
 
 use crate::Reader;
@@ -29,7 +29,7 @@ struct Conversion<'a> {
 
 impl Reader<'_> {
     /// The objects in `text`, which errors call `file`.
-    pub fn objects(&mut self, name: &Name, entry: &Manifests, file: &str, text: &str) -> Vec<Object> {
+    pub fn objects(&mut self, id: &OpId, entry: &Manifests, file: &str, text: &str) -> Vec<Object> {
         let text = text.trim_start_matches('\u{feff}');
         let (source, mut problems) = (self.sources.add(file, text), Vec::new());
         let documents = shipway_yaml::parse(text, source, LIMITS, &mut problems).unwrap_or_default();
@@ -49,7 +49,7 @@ impl Reader<'_> {
                     index + 1,
                     if is_list { format!(", item {}", item + 1) } else { String::new() }
                 );
-                match self.object(name, entry, origin, node, veil) {
+                match self.object(id, entry, origin, node, veil) {
                     Ok(object) => objects.push(object),
                     Err(problem) => problems.push(*problem),
                 }
@@ -81,7 +81,7 @@ impl Reader<'_> {
 
     fn object(
         &mut self,
-        entry_name: &Name,
+        id: &OpId,
         entry: &Manifests,
         origin: String,
         node: &Node,
@@ -146,7 +146,7 @@ impl Reader<'_> {
         }
         let mut conversion = Conversion {
             is_secret: version == "v1" && kind == "Secret",
-            prefix: format!("manifests.{entry_name}/{namespace}:{name}"),
+            prefix: format!("{id}/{namespace}:{name}"),
             kind: &kind,
             substitutes: entry.substitute,
             veil,
@@ -184,7 +184,8 @@ impl Conversion<'_> {
             && (["data", "stringData"].contains(&path[0].as_str())
                 || path.last().is_some_and(|key| key.ends_with("last-applied-configuration")));
         let is_secret = is_secret && !text.is_empty();
-        if !is_secret && !(self.substitutes && text.contains("${")) {
+        let has_references = self.substitutes && text.contains("${");
+        if !is_secret && !has_references {
             return if is_typed { typed(text) } else { text.into() };
         }
         let span = self.veil.unwrap_or(span);

@@ -14,8 +14,12 @@ fn read(text: &str) -> (Vec<Object>, Vec<Problem>, BTreeMap<String, Option<Secre
     let (name, entry) = stack.entries.manifests.first_key_value().unwrap();
     let (mut sources, mut problems, mut secrets) = Default::default();
     let objects =
-        Reader { folder: folder.path(), sources: &mut sources, problems: &mut problems, secrets: &mut secrets }
-            .read(name, entry, "a");
+        Reader { folder: folder.path(), sources: &mut sources, problems: &mut problems, secrets: &mut secrets }.read(
+            &"manifests.all".into(),
+            name,
+            entry,
+            "a",
+        );
     (objects, problems, secrets)
 }
 

@@ -9,6 +9,7 @@ mod local;
 mod provider;
 mod runtime_config;
 mod secret;
+pub mod tether;
 pub mod workload;
 
 use std::sync::Arc;

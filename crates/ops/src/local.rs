@@ -2,28 +2,16 @@
 
 use std::io::Read;
 use std::os::unix::fs::PermissionsExt;
-use std::pin::Pin;
 use std::process::Stdio;
 
-use futures::{FutureExt, StreamExt, stream};
-use rustix::process::{Pid, Signal, kill_process_group};
+use futures::{FutureExt, StreamExt};
 use shipway_exec::{Error, Result, ResultExt, Run};
 use shipway_schema::Tree;
 use shipway_schema::spec::STEP_FILES_FOLDER;
-use tokio::io::AsyncRead;
-use tokio_util::io::ReaderStream;
 
-use crate::lines::{Tail, lines};
+use crate::lines::Tail;
+use crate::tether::{Tether, printed_by};
 use crate::{RESULT_LIMIT, StepCall, Stepped};
-
-/// Ends all that the step has started, however the step itself ends.
-struct Group(Option<Pid>);
-
-impl Drop for Group {
-    fn drop(&mut self) {
-        let _ = self.0.map(|group| kill_process_group(group, Signal::KILL));
-    }
-}
 
 pub(crate) async fn run_step(call: StepCall<'_>, run: &Run<'_>) -> Result<Stepped> {
     // Only its owner can enter it.
@@ -51,31 +39,25 @@ pub(crate) async fn run_step(call: StepCall<'_>, run: &Run<'_>) -> Result<Steppe
         .args(words.iter().skip(1))
         .current_dir(run.folder())
         .envs(call.container.env.iter().map(|(name, value)| (name, moved(value.expose()))));
-    command.env("SHIPWAY_REQUEST", request).env("SHIPWAY_RESULT", &result).process_group(0).kill_on_drop(true);
-    let started = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
-    let mut child = started
+    command.env("SHIPWAY_REQUEST", request).env("SHIPWAY_RESULT", &result);
+    let started = Tether::spawn(command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()));
+    let (mut child, tether) = started
         .cannot(format!("run {} for {}", program.display(), call.title))
         .map_err(|error| error.hint("a local step runs in the stack's folder"))?;
-    let group = Group(child.id().and_then(|id| Pid::from_raw(id as i32)));
+
     run.release_slot();
     run.progress("running");
 
-    let streams: [Option<Pin<Box<dyn AsyncRead + Send>>>; 2] =
-        [child.stdout.take().map(|out| Box::pin(out) as _), child.stderr.take().map(|out| Box::pin(out) as _)];
-    let printed = streams
-        .into_iter()
-        .flatten()
-        .map(|stream| lines(ReaderStream::new(stream).map(|chunk| chunk.cannot("read a step's output"))).boxed());
-    let (mut printed, mut tail) = (stream::select_all(printed.collect::<Vec<_>>()), Tail::default());
+    let (mut printed, mut tail) = (printed_by(&mut child), Tail::default());
     let follow = async {
-        while let Some(Ok(line)) = printed.next().await {
+        while let Some(line) = printed.next().await {
             (call.log)(&line);
             tail.push(line);
         }
     };
     let exit = async {
         let status = child.wait().await;
-        drop(group);
+        drop(tether);
         status
     };
     let ended =

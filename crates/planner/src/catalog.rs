@@ -53,7 +53,9 @@ impl<'a> Lowering<'a> {
 
     pub fn check_catalog(&mut self) {
         let (stack, built_in) = (self.inputs.stack, self.inputs.built_in);
-        let taken = |span, name: &str| Problem::new(span, format!("{name:?} is built in")).hint("choose another name");
+        let taken = |span, name: &str| {
+            Problem::new(span, format!("{name:?} is built in, or a package has it")).hint("choose another name")
+        };
         for (name, class) in &stack.classes {
             self.out.problems.extend(built_in.classes.contains_key(name).then(|| taken(class.span, name)));
             if let Some(default) = &class.default {
@@ -68,7 +70,7 @@ impl<'a> Lowering<'a> {
         }
     }
 
-    fn check_provider(&mut self, provider: &Provider) -> Option<()> {
+    pub fn check_provider(&mut self, provider: &Provider) -> Option<()> {
         let mut problems = Vec::new();
         if let Some((Err(error), schema)) =
             provider.with.as_ref().map(|schema| (jsonschema::validator_for(schema), schema))
@@ -120,6 +122,31 @@ impl<'a> Lowering<'a> {
         let mut entries = self.inputs.stack.entries.clone();
         let mut pending: Vec<_> =
             entries.resources.values().map(|resource| (resource.clone(), resource.span)).collect();
+        for own in
+            self.inputs.packages.all.iter().filter_map(|package| Some(&package.stack.as_ref()?.entries.resources))
+        {
+            pending.extend(own.values().map(|resource| {
+                // A package that declares a default input has its own.
+                let inputs = self
+                    .provider_name(resource)
+                    .and_then(|name| self.provider(&name))
+                    .into_iter()
+                    .flat_map(|provider| &provider.inputs);
+                let declared = inputs.filter(|(_, input)| {
+                    input.default.as_ref().is_some_and(|default| own.contains_key(&default.value))
+                });
+                (
+                    Resource {
+                        inputs: declared
+                            .map(|(key, _)| (key.clone(), Located::default()))
+                            .chain(resource.inputs.clone())
+                            .collect(),
+                        ..resource.clone()
+                    },
+                    resource.span,
+                )
+            }));
+        }
         let mut visited = HashSet::new();
         while let Some((resource, span)) = pending.pop() {
             let Some(name) = self.provider_name(&resource) else { continue };

@@ -118,6 +118,7 @@ impl Lowering<'_> {
     }
 
     pub fn tree(&mut self, path: &Located<String>) -> Option<Tree> {
+        let path = &self.in_its_folder(path)?;
         let tree = self.inputs.folder.files.get(&path.value).cloned();
         self.copied += tree.as_ref().map_or(0, |tree| tree.files().len() * 100);
         if tree.is_none() {
@@ -169,19 +170,23 @@ impl Lowering<'_> {
                 ),
             );
         }
-        let id = OpId::from(format!("images.{}", Digest::of(&reference.value).short(12)).as_str());
-        let (description, spec) =
-            (format!("image {}", reference.value), ImageSpec { reference: reference.value, pinned: None });
+        let pinned = self.pinned_image(scope, template.span, &reference);
+        Some(self.image_op(pinned.unwrap_or(reference.value), template.span))
+    }
+
+    fn image_op(&mut self, reference: String, span: Span) -> OpId {
+        let id = OpId::from(format!("images.{}", Digest::of(&reference).short(12)).as_str());
+        let (description, spec) = (format!("image {reference}"), ImageSpec { reference, pinned: None });
         self.add(
             Op { provides: vec!["images".into()], ..Op::new(id.clone(), op_type::ENSURE_IMAGE, description, spec) },
-            template.span,
+            span,
         );
-        Some(id)
+        id
     }
 
     fn build(&mut self, scope: &Scope<'_>, build: &Build) -> Option<OpId> {
         let dockerfile = build.dockerfile.as_ref().map_or("Dockerfile".into(), |path| tidy(path));
-        let source = BuildSource { context: tidy(&build.context), dockerfile };
+        let mut source = BuildSource { context: tidy(&build.context), dockerfile };
         let target =
             build.target.as_ref().and_then(|target| Some(self.image_text(scope, target, "a build's target")?.value));
         let args = build
@@ -189,6 +194,19 @@ impl Lowering<'_> {
             .iter()
             .filter_map(|(name, text)| Some((name.clone(), self.image_text(scope, text, "a build's argument")?.value)));
         let args: BTreeMap<_, _> = args.collect();
+        if let Some(author) = self.inputs.packages.author(build.context.span) {
+            let key = format!("builds.{}", Digest::of(serde_json::json!([source, target, args]).to_string()).short(12));
+            match (author.images.get(&key), &author.resolution.digest) {
+                (Some(pinned), _) => return Some(self.image_op(pinned.clone(), build.context.span)),
+                (None, Some(_)) => {
+                    return self.report(
+                        Problem::new(build.context.span, "the package was pushed with no image for this build")
+                            .hint("a build cannot depend on a parameter, nor be overridden"),
+                    );
+                }
+                (None, None) => source.context = tidy(&self.in_its_folder(&build.context)?),
+            }
+        }
         let Some(content) = self.inputs.folder.builds.get(&source).cloned() else {
             self.out.unread_builds.entry(source).or_insert(build.context.span);
             return None;

@@ -104,6 +104,9 @@ impl Lowering<'_> {
         let mut chosen = None;
         for (target, data) in blocks {
             let Some(schema) = self.inputs.blocks.get(target).map(schema) else { continue };
+            if target == "docker" {
+                self.check_trust_in_block(data);
+            }
             // A block for another target must not add to this one's runtime config.
             let mentions = scope.mentions.take();
             let value = self.checked(scope, data, schema, &format!("the {place}'s `{target}` block")).value();

@@ -3,7 +3,6 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
-use shipway_schema::manifest::Layer;
 use shipway_schema::spec::{op_type, output};
 use shipway_schema::{
     Blobs, DeleteData, Disposal, Op, OpId, OpOrder, PLAN_FORMAT, Plan, Presence, Problem, Record, Removal, Retention,
@@ -21,8 +20,10 @@ pub struct Goal {
     pub down: bool,
     /// Deploy only these entries, as `NAME` or `KIND.NAME`, and what they need.
     pub names: Vec<String>,
-    /// Deploy and prune only these layers. None means all.
-    pub layers: Vec<Layer>,
+    /// Deploy and prune only these layers, by their type or their key. None means all.
+    pub layers: Vec<String>,
+    /// Remove nothing.
+    pub keeps_all: bool,
     pub delete_data: DeleteData,
     /// The environment has `protect: true`.
     pub protect: bool,
@@ -38,9 +39,12 @@ impl Goal {
         self.delete_data.covers(op)
     }
 
-    fn has_layer_of(&self, op: &Op) -> bool {
-        self.layers.is_empty()
-            || self.layers.contains(&if op.site == Site::Infra { Layer::Infra } else { Layer::Runtime })
+    pub fn has_layer_of(&self, op: &Op) -> bool {
+        let (own, key) = (
+            if op.site == Site::Infra { "infra" } else { "runtime" },
+            op.provides.iter().find_map(|category| category.strip_prefix("layer/")),
+        );
+        self.layers.is_empty() || self.layers.iter().any(|layer| layer == own || Some(layer.as_str()) == key)
     }
 }
 
@@ -68,6 +72,7 @@ pub fn plan(declared: Vec<Op>, files: Blobs, state: &State, goal: &Goal) -> Resu
     let entries: HashSet<_> = ops.iter().map(|op| op.id.entry()).collect();
     let in_reach = |op: &Op| match &op.identity {
         Some(identity) if has_moved(op) => moved_here.contains(identity),
+        _ if goal.keeps_all => false,
         _ if matches!(goal.delete_data, DeleteData::Only(_)) && goal.deletes(&op.id) => true,
         _ => goal.has_layer_of(op) && (goal.names.is_empty() || entries.contains(op.id.entry())),
     };
@@ -182,7 +187,18 @@ fn select(ops: Vec<Op>, goal: &Goal) -> Result<Vec<Op>, Vec<Problem>> {
             problem
         }
     });
-    let unknown: Vec<_> = unknown.collect();
+    let keys: BTreeSet<_> = ops
+        .iter()
+        .flat_map(|op| &op.provides)
+        .filter_map(|category| category.strip_prefix("layer/"))
+        .chain(["runtime", "infra"])
+        .collect();
+    let layers = goal
+        .layers
+        .iter()
+        .filter(|layer| !keys.contains(layer.as_str()))
+        .map(|layer| refusal(format!("the stack has no layer {layer:?}")).suggest(layer, &keys));
+    let unknown: Vec<_> = unknown.chain(layers).collect();
     if !unknown.is_empty() {
         return Err(unknown);
     }

@@ -11,6 +11,7 @@ mod lowering;
 mod manifests;
 mod moves;
 mod own_ops;
+mod packages;
 mod prepare;
 mod resource;
 mod rollback;
@@ -21,18 +22,22 @@ mod workload;
 use std::collections::BTreeMap;
 
 use shipway_schema::manifest::Object;
+use shipway_schema::package::Packages;
 use shipway_schema::spec::OpType;
 use shipway_schema::stack::{Catalog, Stack};
-use shipway_schema::{BuildSource, Digest, Json, Name, Op, Problem, Span, Tree, Vcs};
+use shipway_schema::{BuildSource, Digest, Json, Name, Op, OpId, Problem, Span, Tree, Vcs};
 
 pub use disposal::{Goal, plan};
 pub use moves::{Moved, renames, settle};
+pub use packages::entry_id;
 pub use prepare::{Preparation, PrepareResult};
 pub use rollback::rollback;
 /// All that ops are made from.
 #[derive(Clone, Copy)]
 pub struct Inputs<'a> {
     pub stack: &'a Stack,
+    pub packages: &'a Packages,
+    /// The built-in classes and providers, and those of the packages.
     pub built_in: &'a Catalog,
     /// The identity of the main site, which makes resources' IDs unique.
     pub site: &'a str,
@@ -55,7 +60,7 @@ pub struct Folder {
     pub withheld: Vec<String>,
     pub vcs: Option<Vcs>,
     /// The objects of each manifests entry.
-    pub manifests: BTreeMap<Name, Vec<Object>>,
+    pub manifests: BTreeMap<OpId, Vec<Object>>,
 }
 
 /// The JSON Schemas of a target's blocks.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::net::SocketAddr;
 
 use serde_json::json;
-use shipway_schema::spec::{NetworkSpec, OutputSpec, Protocol, SecretSpec, VolumeSpec, op_type};
+use shipway_schema::spec::{NetworkSpec, Protocol, SecretSpec, VolumeSpec, op_type};
 use shipway_schema::stack::{SecretSource, Volume};
 use shipway_schema::{After, Kind, Name, Need, Op, OpId, OpOrder, Problem, Span, units};
 
@@ -24,6 +24,8 @@ pub(crate) struct Lowering<'a> {
     /// Who has each name in the target.
     names: HashMap<(bool, Name), OpId>,
     pub published: HashMap<(u16, Protocol), Vec<(SocketAddr, Name)>>,
+    /// How many references between packages are being followed.
+    pub crossings: usize,
     /// Bytes of text that references have copied.
     pub copied: usize,
     /// Outputs that hold a secret although their class does not say so, and for each output, those made from it.
@@ -43,6 +45,7 @@ impl<'a> Lowering<'a> {
             names: HashMap::new(),
             published: HashMap::new(),
             copied: 0,
+            crossings: 0,
             tainted: Vec::new(),
             derived: BTreeMap::new(),
             exposed: Vec::new(),
@@ -53,14 +56,8 @@ impl<'a> Lowering<'a> {
         self.check_catalog();
         let entries = self.with_default_inputs();
         let scope = Scope::root(&entries, self.inputs.stack.environment.protect);
-        self.entries(&scope);
-        self.manifests(&scope);
+        self.stacks(&scope);
         self.check_renames();
-        for (name, template) in &self.inputs.stack.outputs {
-            let spec = OutputSpec { value: Some(self.value(&scope, template).expr) };
-            let id = format!("outputs.{name}").as_str().into();
-            self.add(Op::new(id, op_type::CAPTURE_OUTPUT, format!("output {name}"), spec), template.span);
-        }
         if self.is_full() {
             let limit = format!("the stack comes to more than {MOST_OPS} ops or {} MiB of text", MOST_TEXT >> 20);
             self.out.problems = vec![Problem::new(Span::default(), limit).hint("split it into several stacks")];
@@ -103,8 +100,14 @@ impl<'a> Lowering<'a> {
             scope.name(kind, name)
         };
         if let Some(other) = self.names.insert((kind == Kind::Volumes, claimed.clone()), id.clone()) {
-            let problem =
-                Problem::new(scope.blame(span), format!("{id} and {other} would both be named {:?}", claimed.as_str()));
+            let problem = Problem::new(
+                scope.blame(span),
+                if id == other {
+                    format!("two packages, or a package and the stack, have {id}")
+                } else {
+                    format!("{id} and {other} would both be named {:?}", claimed.as_str())
+                },
+            );
             self.out.problems.push(problem.hint("rename one"));
         }
         claimed

@@ -7,7 +7,7 @@ use shipway_schema::manifest::{
 };
 use shipway_schema::spec::op_type;
 use shipway_schema::stack::Data;
-use shipway_schema::{After, Expr, Json, Kind, Located, Op, OpId, Problem, Site, Span, Stage, Tie};
+use shipway_schema::{After, Expr, Json, Kind, Located, Name, Op, OpId, Problem, Site, Span, Stage, Tie};
 
 use crate::Inputs;
 use crate::lowering::Lowering;
@@ -16,6 +16,7 @@ use crate::scope::{Owner, Scope};
 /// What an op's place in the order depends on.
 struct Placed<'a> {
     op: Op,
+    package: Option<&'a Name>,
     entry: &'a Manifests,
     object: &'a Object,
     /// The categories of its namespace and of its kind's definition.
@@ -33,19 +34,23 @@ fn intercepts(object: &Object) -> bool {
 }
 
 impl Lowering<'_> {
-    pub fn manifests(&mut self, scope: &Scope<'_>) {
+    /// `scopes` are the stack's and its packages', each with what its packages make it wait for.
+    pub fn manifests(&mut self, scopes: &[(&Scope<'_>, Vec<After>)]) {
         let Inputs { stack, folder, .. } = self.inputs;
         let (mut placed, mut owners) = (Vec::new(), HashMap::new());
-        for (name, entry) in &stack.entries.manifests {
+        for (scope, first, (name, entry)) in scopes
+            .iter()
+            .flat_map(|(scope, first)| scope.entries.manifests.iter().map(move |entry| (*scope, first, entry)))
+        {
             if stack.environment.target.value == "docker" {
                 let problem = Problem::new(entry.span, "manifests need a cluster, and this environment is on Docker");
                 self.out.problems.push(problem.hint("add only: [kube], or choose an environment on a cluster"));
             }
-            let requires = self.requires(scope, &entry.requires);
-            for object in folder.manifests.get(name).into_iter().flatten() {
+            let requires = [self.requires(scope, &entry.requires), first.clone()].concat();
+            for object in folder.manifests.get(&scope.id(Kind::Manifests, name)).into_iter().flatten() {
                 let one = self.object(scope, &scope.id(Kind::Manifests, name), entry, object, &requires);
                 match owners.insert(one.op.identity.clone(), &object.origin) {
-                    None => placed.push(one),
+                    None => placed.push(Placed { package: scope.package, ..one }),
                     Some(first) => {
                         let message = format!("{} is in both {first} and {}", one.op.description, object.origin);
                         self.out.problems.push(Problem::new(entry.span, message).hint("remove one"));
@@ -62,15 +67,27 @@ impl Lowering<'_> {
         if is_wanted && !is_declared && stack.environment.target.value != "docker" {
             let (id, description) = (format!("namespaces.{infra}"), format!("namespace {infra}"));
             let op = Op::new(id.as_str().into(), op_type::ENSURE_NAMESPACE, description, NamespaceSpec { name: infra });
-            self.add(Op { site: Site::Infra, provides: vec![category], protect: scope.protect, ..op }, Span::default());
+            self.add(
+                Op { site: Site::Infra, provides: vec![category], protect: stack.environment.protect, ..op },
+                Span::default(),
+            );
         }
-        placed.into_iter().for_each(|one| self.add(one.op, one.entry.span));
+        for Placed { mut op, package, entry, .. } in placed {
+            op.provides.extend(
+                package
+                    .map(|package| format!("packages.{package}"))
+                    .into_iter()
+                    .chain(entry.key.as_ref().map(|key| format!("layer/{key}"))),
+            );
+            self.add(op, entry.span);
+        }
     }
 
     /// The objects that a `prepare` step gave for the resource `owner`. Gives their IDs.
     pub fn prepared_objects(&mut self, scope: &Scope<'_>, owner: &Owner<'_>, objects: &[Object]) -> Vec<OpId> {
         let source = ManifestSource::Path(Located::default());
         let entry = Manifests {
+            key: None,
             source,
             layer: Layer::Runtime,
             substitute: false,
@@ -143,7 +160,7 @@ impl Lowering<'_> {
             (true, None) => op.provides.push(format!("{site:?}/namespace/{own}")),
             (false, _) => {}
         }
-        Placed { op, entry, object, stands_on }
+        Placed { op, package: None, entry, object, stands_on }
     }
 
     /// `value`, which stands at `pointer` in the object, with its holes filled.

@@ -9,6 +9,7 @@ use shipway_schema::stack::Stack;
 use shipway_schema::{Json, Kind, Located, Name, Op, OpId, Problem, Record, Retention, State, Update};
 
 use crate::disposal::refusal;
+use crate::entry_id;
 use crate::lowering::Lowering;
 
 /// The state after the moves, and what to say of each entry that they touch.
@@ -30,9 +31,9 @@ fn renamed(stack: &Stack) -> impl Iterator<Item = (Kind, &Name, &Located<Name>)>
 }
 
 /// Each entry that has a `was`, by its earlier ID.
-pub fn renames(stack: &Stack) -> BTreeMap<String, String> {
+pub fn renames(stack: &Stack, package: Option<&Name>) -> BTreeMap<String, String> {
     renamed(stack)
-        .map(|(kind, name, was)| (format!("{}.{}", kind.plural(), was.value), format!("{}.{name}", kind.plural())))
+        .map(|(kind, name, was)| (entry_id(package, kind, was).to_string(), entry_id(package, kind, name).to_string()))
         .collect()
 }
 
@@ -60,7 +61,7 @@ fn has(state: &State, entry: &str) -> bool {
 }
 
 fn bare(entry: &str) -> &str {
-    entry.split_once('.').map_or(entry, |(_, name)| name)
+    entry.rsplit('.').next().unwrap_or(entry)
 }
 
 /// Gives `None` if nothing moves.
@@ -70,9 +71,6 @@ pub fn settle(
     replace: &[String],
     declared: &[Op],
 ) -> Result<Option<Moved>, Vec<Problem>> {
-    if renames.is_empty() && replace.is_empty() && state.origins.is_empty() {
-        return Ok(None);
-    }
     let mut moved = Moved { state: state.clone(), told: BTreeMap::new() };
     for (old, new) in renames.iter().filter(|(old, _)| has(state, old)) {
         if has(state, new) {
@@ -121,9 +119,12 @@ fn give_origins(state: &mut State, declared: &[Op]) {
         state.origins.keys().filter(|entry| !has(state, entry) && !entries.contains(entry.as_str())).cloned().collect();
     gone.iter().for_each(|entry| drop(state.origins.remove(entry)));
     for entry in &entries {
-        let kind = entry.split('.').next().unwrap_or_default();
-        let is_taken =
-            |name: &str| state.origins.iter().any(|(other, origin)| other.starts_with(kind) && origin.as_str() == name);
+        let kind = entry.rsplit_once('.').map_or(*entry, |(kind, _)| kind);
+        let is_taken = |name: &str| {
+            state.origins.iter().any(|(other, origin)| {
+                other.rsplit_once('.').is_some_and(|(of, _)| of == kind) && origin.as_str() == name
+            })
+        };
         if !state.origins.contains_key(*entry)
             && is_taken(bare(entry))
             && let Ok(name) = bare(entry).parse::<Name>()

@@ -79,6 +79,7 @@ impl Lowering<'_> {
         let inner = Scope {
             entries: &result.entries,
             root: scope.root,
+            package: scope.package,
             owner: Some(owner.clone()),
             protect: scope.protect,
             mentions: Default::default(),

@@ -155,6 +155,7 @@ impl<'a> Lowering<'a> {
         let scope = Scope {
             entries: &provider.entries,
             root: outer.root,
+            package: outer.package,
             owner: Some(owner),
             protect,
             mentions: Default::default(),
@@ -190,6 +191,7 @@ impl<'a> Lowering<'a> {
             container.files.insert(STEP_FILES_FOLDER.into(), Tree::Folder(files.clone()));
         }
         if let Some(words) = &step.local {
+            self.forbid_untrusted(step.span, "run a program on this machine");
             container.entrypoint = Some(words.iter().map(|word| self.public(scope, word, "a command")).collect());
             container.image = ImageRef { reference: Expr::literal(""), id: Expr::literal("") };
         }
@@ -244,6 +246,9 @@ impl<'a> Lowering<'a> {
         let root = Scope::root(scope.root, false);
         let (scope, name, span) = match (resource.inputs.get(key), &input.default) {
             (Some(name), _) => (scope, name.as_str(), name.span),
+            (None, Some(default)) if scope.owner.is_none() && scope.entries.resources.contains_key(&default.value) => {
+                (scope, default.as_str(), resource.span)
+            }
             (None, Some(default)) => (&root, default.as_str(), scope.blame(resource.span)),
             (None, None) => {
                 let problem = Problem::new(resource.span, format!("the provider needs the input {key:?}"));

@@ -8,12 +8,15 @@ use shipway_schema::stack::{Class, Entries, Omission, Service};
 use shipway_schema::{After, Json, Kind, Name, Op, OpId, Problem, Span};
 
 use crate::data::Typed;
+use crate::entry_id;
 
 pub(crate) struct Scope<'s> {
     pub entries: &'s Entries,
     /// The entries at the top of the stack, among which default inputs are.
     pub root: &'s Entries,
     pub owner: Option<Owner<'s>>,
+    /// The package that the entries are of.
+    pub package: Option<&'s Name>,
     pub protect: bool,
     /// What has been referred to since this was last taken.
     pub mentions: RefCell<Mentions>,
@@ -55,18 +58,23 @@ pub(crate) struct Mentions {
 
 impl<'s> Scope<'s> {
     pub fn root(entries: &'s Entries, protect: bool) -> Self {
-        Self { entries, root: entries, owner: None, protect, mentions: RefCell::default() }
+        Self { entries, root: entries, owner: None, package: None, protect, mentions: RefCell::default() }
     }
 
     pub fn id(&self, kind: Kind, name: &Name) -> OpId {
-        let step = format!("{}.{name}", kind.plural());
-        self.owner.as_ref().map_or_else(|| step.as_str().into(), |owner| owner.op.child(&step))
+        self.owner.as_ref().map_or_else(
+            || entry_id(self.package, kind, name),
+            |owner| owner.op.child(format!("{}.{name}", kind.plural())),
+        )
     }
 
     /// An entry's name in the target. Stored data is found by it: never change this.
     pub fn name(&self, kind: Kind, name: &Name) -> Name {
         match &self.owner {
-            None => name.clone(),
+            None => self
+                .package
+                .filter(|_| kind != Kind::Services)
+                .map_or_else(|| name.clone(), |package| package.join(name.as_str())),
             Some(owner) if kind == Kind::Services && name.as_str() == "server" => owner.name.clone(),
             Some(owner) => owner.name.join(name.as_str()),
         }
@@ -80,7 +88,7 @@ impl<'s> Scope<'s> {
             }
             None => {
                 let origin = origins.get(self.id(kind, name).as_str()).unwrap_or(name);
-                (self.id(kind, origin), origin.clone())
+                (self.id(kind, origin), self.name(kind, origin))
             }
         }
     }

@@ -43,6 +43,7 @@ fn lowered(text: &str) -> (Loaded, Lowered) {
             site: "site",
             folder,
             blocks: &blocks,
+            packages: &Default::default(),
             op_types: &BTreeMap::new(),
             origins: &BTreeMap::new(),
             prepared: &BTreeMap::new(),

@@ -1,5 +1,6 @@
 //! Turns text with references into the values of a spec.
 
+use shipway_schema::package::OUTER;
 use shipway_schema::spec::{BaseType, output};
 use shipway_schema::stack::SecretSource;
 use shipway_schema::{Expr, Filter, Kind, Located, Name, Need, Part, Problem, Reference, Span, Template};
@@ -139,7 +140,7 @@ impl<'a> Lowering<'a> {
         scope.find(kind, name, at).map_err(|problem| self.out.problems.extend(problem.map(|problem| *problem))).ok()
     }
 
-    fn reference(&mut self, scope: &Scope<'_>, reference: &Reference, span: Span) -> Option<Value> {
+    pub fn reference(&mut self, scope: &Scope<'_>, reference: &Reference, span: Span) -> Option<Value> {
         let at = |step: usize| move |message: String| reference.problem(span, step, message);
         let path: Vec<_> = reference.path.iter().map(String::as_str).collect();
         let text = |text: &str| Some(Value::new(Expr::literal(text), span));
@@ -159,13 +160,14 @@ impl<'a> Lowering<'a> {
             }
             (["environment", "name"], None) => text(self.inputs.stack.environment.name.as_str()),
             (["parameters", name], None) => {
-                let parameters = &self.inputs.stack.parameters;
+                let parameters = &self.stack_of(scope.package).parameters;
                 let Some(value) = parameters.get(*name) else {
                     return self
                         .report(at(1)(format!("there is no parameter {name:?}")).suggest(name, parameters.keys()));
                 };
                 Some(self.value(scope, value))
             }
+            ([OUTER | "packages", ..], _) => self.across(scope, reference, span),
             (["ops", name, ..], _) => self.op_output(scope, name, reference, span),
             (["with", ..], Some(owner)) => self.with(owner, reference, span),
             (["inputs", name, ..], Some(owner)) => match owner.inputs.get(*name) {
@@ -182,7 +184,9 @@ impl<'a> Lowering<'a> {
             (["secrets", ..], _) => self.report(at(2)("a secret has no parts".into()).hint("write ${secrets.NAME}")),
             _ => {
                 let own = if scope.owner.is_some() { &["with", "inputs", "resource"][..] } else { &[] };
-                let kinds = ["resources", "services", "secrets", "ops", "parameters", "environment"].iter().chain(own);
+                let kinds = ["resources", "services", "secrets", "ops", "packages", "parameters", "environment"]
+                    .iter()
+                    .chain(own);
                 let problem = at(0)(format!("{reference} is no reference that Shipway knows")).suggest(path[0], kinds);
                 self.report(problem.hint(format!("to keep it as text, write ${reference}")))
             }
@@ -199,7 +203,7 @@ impl<'a> Lowering<'a> {
         let name = self.find(scope, Kind::Secrets, name, at)?;
         let expr = match scope.entries.secrets[name].source {
             SecretSource::Generate { .. } => Expr::output(&scope.id(Kind::Secrets, name), output::VALUE),
-            _ => Expr::secret(name.as_str()),
+            _ => Expr::secret(&scope.package.map_or_else(|| name.to_string(), |package| format!("{package}.{name}"))),
         };
         Some(Value { secret: true, ..Value::new(expr, span) })
     }

@@ -4,7 +4,7 @@ mod client;
 mod login;
 mod reference;
 
-pub use client::{Answer, look_up};
+pub use client::{Answer, Registries, look_up};
 pub use docker_credential::DockerCredential;
 pub use login::{Login, config_folder, login};
 pub use reference::Reference;

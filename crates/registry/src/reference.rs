@@ -28,6 +28,11 @@ impl Reference {
         format!("{}/{}", self.registry, self.path.split(['@', ':']).next().unwrap_or_default())
     }
 
+    /// The same repository, at a tag or a digest.
+    pub fn at(&self, name: &str) -> Self {
+        Self::parse(&format!("{}{}{name}", self.repository(), if name.contains(':') { '@' } else { ':' }))
+    }
+
     pub fn digest(&self) -> Option<&str> {
         Some(self.path.split_once('@')?.1)
     }

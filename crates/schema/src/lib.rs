@@ -10,6 +10,7 @@ mod history;
 pub mod manifest;
 mod name;
 mod op;
+pub mod package;
 mod plan;
 mod problem;
 mod secret;

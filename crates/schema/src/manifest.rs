@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::spec::is_default;
 use crate::stack::Data;
-use crate::{EntryId, Json, Located, Span, Template};
+use crate::{EntryId, Json, Located, Name, Span, Template};
 
 /// An entry of `manifests`.
 #[derive(Debug, Clone, Serialize)]
@@ -18,6 +18,9 @@ pub struct Manifests {
     pub source: ManifestSource,
     #[serde(skip_serializing_if = "is_default")]
     pub layer: Layer,
+    /// Names an optional part, for `--layers`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub key: Option<Name>,
     #[serde(skip_serializing_if = "is_default")]
     pub substitute: bool,
     pub force: bool,
@@ -38,6 +41,15 @@ pub enum ManifestSource {
     Path(Located<String>),
     Kustomize(Located<String>),
     Helm(Box<Chart>),
+}
+
+impl ManifestSource {
+    pub fn span(&self) -> Span {
+        match self {
+            Self::Path(path) | Self::Kustomize(path) => path.span,
+            Self::Helm(chart) => chart.chart.span,
+        }
+    }
 }
 
 #[derive(Debug, Clone, Serialize)]

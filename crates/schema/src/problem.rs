@@ -14,6 +14,11 @@ pub struct Source {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct SourceId(u32);
 
+impl SourceId {
+    /// That of no text, and of no span.
+    pub const NONE: Self = Self(u32::MAX);
+}
+
 /// All texts that [`Span`]s point into.
 #[derive(Debug, Clone, Default)]
 pub struct Sources(Vec<Source>);

@@ -9,6 +9,7 @@ use serde::ser::{SerializeMap, SerializeSeq};
 use serde::{Deserialize, Serialize, Serializer};
 
 use crate::manifest::{Layer, Manifests};
+use crate::package::Dependency;
 use crate::spec::{Ingress, Protocol, SecretFormat, is_default};
 use crate::{Deployment, EntryId, Json, Kind, Located, Name, Span, Template};
 
@@ -19,6 +20,16 @@ pub(crate) fn seconds<S: Serializer>(duration: &Option<Duration>, serializer: S)
 #[derive(Debug, Clone, Serialize)]
 pub struct Stack {
     pub name: Name,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
+    /// In the order written.
+    #[serde(skip_serializing_if = "Vec::is_empty", serialize_with = "by_name")]
+    pub packages: Vec<(Name, Dependency)>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub program: Option<Program>,
+    /// The names of its variants, and whether one was chosen.
+    #[serde(skip)]
+    pub variants: (Vec<String>, bool),
     #[serde(skip)]
     pub environment: Environment,
     #[serde(flatten)]
@@ -32,6 +43,16 @@ pub struct Stack {
     /// For manifests with `substitute`. All else has them filled in already.
     #[serde(skip)]
     pub parameters: BTreeMap<String, Template>,
+}
+
+fn by_name<S: Serializer>(packages: &[(Name, Dependency)], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(packages.iter().map(|(name, entry)| (name, entry)))
+}
+
+/// A program that registers more entries.
+#[derive(Debug, Clone, Serialize)]
+pub struct Program {
+    pub command: Located<Vec<String>>,
 }
 
 impl Stack {
@@ -75,6 +96,8 @@ pub struct Place {
     pub infra_namespace: Option<String>,
     pub registry: Option<String>,
     pub pull_secret: Option<String>,
+    /// The user to act as on a cluster.
+    pub impersonate: Option<String>,
 }
 
 /// What a stack declares, or what a provider brings along for each resource.

@@ -1,7 +1,8 @@
 //! Chooses an environment, and decodes the stack as it is there.
 
+use shipway_schema::package::OUTER;
 use shipway_schema::stack::{Environment, Place, Stack};
-use shipway_schema::{Deployment, Located, Name, Problem, Span, Template};
+use shipway_schema::{Deployment, Located, Name, Part, Problem, Span, Template};
 use shipway_yaml::{Entry, Node};
 
 use crate::decode::{Decoder, Parameters};
@@ -16,6 +17,8 @@ const DEFAULT_TARGET: &str = "docker";
 pub(crate) struct Document<'a> {
     pub root: &'a Node,
     pub targets: &'a [&'a str],
+    /// Of a package: the override that its entry has.
+    pub over: Option<&'a Node>,
     pub problems: &'a mut Vec<Problem>,
 }
 
@@ -42,6 +45,9 @@ impl<'a> Document<'a> {
             self.problems.push(problem.hint("one key with a pattern, such as pr-*, stands for many"));
             return (None, Vec::new());
         }
+        if let Some((environment, _)) = &selection.as_package {
+            return (self.stack(environment.clone(), None, selection, true), Vec::new());
+        }
         let wanted = selection.environment.as_deref().unwrap_or(Deployment::DEFAULT_ENVIRONMENT);
         let entry = find(declared, wanted);
         let name = if entry.is_some() || wanted == Deployment::DEFAULT_ENVIRONMENT {
@@ -54,7 +60,8 @@ impl<'a> Document<'a> {
         };
         let selected = name.and_then(|name| self.stack(name, entry.map(|(_, node)| node), selection, true));
 
-        let unselected = Selection { name: selection.name.clone(), ..Selection::default() };
+        let unselected =
+            Selection { name: selection.name.clone(), variant: selection.variant.clone(), ..Selection::default() };
         let others = declared.iter().filter(|other| !entry.is_some_and(|entry| std::ptr::eq(entry, *other)));
         let others = others.filter_map(|(key, node)| {
             let name = self.decoder("", "", &Parameters::new()).name(&key.replace('*', "x"), key.span)?;
@@ -71,7 +78,7 @@ impl<'a> Document<'a> {
         selection: &Selection,
         is_selected: bool,
     ) -> Option<Stack> {
-        let root = self.root;
+        let (root, over) = (self.root, self.over);
         let settings = settings.cloned().unwrap_or_else(|| Node::map([], Span::default()));
         let (parameters, unset) = self.parameters(&name, &settings, selection);
 
@@ -92,6 +99,7 @@ impl<'a> Document<'a> {
             infra_namespace: setting("infraNamespace", &given.infra_namespace),
             registry: setting("registry", &given.registry),
             pull_secret: setting("pullSecret", &given.pull_secret),
+            impersonate: given.impersonate.clone(),
         };
         for (key, namespace) in [("namespace", &place.namespace), ("infraNamespace", &place.infra_namespace)] {
             // A namespace may start with a digit, and is a name otherwise.
@@ -116,10 +124,15 @@ impl<'a> Document<'a> {
             decoder.problems.push(problem.hint("add context: NAME; `kubectl config get-contexts` lists them"));
         }
         let protect = decoder.flag(&settings, "protect");
-        let merged = match settings.get("override").filter(|over| decoder.record(over).is_some()) {
-            Some(over) => merge(&STACK, Some(root), over),
-            None => root.clone(),
-        };
+        let variants = decoder.section(root, "variants");
+        let variant = variants.iter().find(|(key, _)| selection.variant.as_deref() == Some(key)).map(|(_, node)| node);
+        let layers: Vec<_> = [variant, settings.get("override"), over]
+            .into_iter()
+            .flatten()
+            .filter(|over| decoder.record(over).is_some())
+            .collect();
+        let merged = layers.into_iter().fold(root.clone(), |base, over| merge(&STACK, Some(&base), over));
+        let variants = (variants.iter().map(|(key, _)| key.to_string()).collect(), variant.is_some());
 
         let is_placed = !decoder.met_unset;
         let mut decoder = self.decoder(name.as_str(), &target, &parameters);
@@ -134,11 +147,20 @@ impl<'a> Document<'a> {
         let entries = decoder.entries(&merged);
         let outputs = decoder.named(&merged, "outputs", Decoder::template);
         let catalog = decoder.catalog(&merged);
+        let (packages, program, version) = (
+            decoder.packages(&merged),
+            decoder.program(root),
+            decoder.optional_text(root, "version").map(|version| version.value),
+        );
         // Under any name, the rest of the file can still be checked.
         let stack_name = stack_name.unwrap_or_else(|| name.clone());
         let environment = Environment { name, target, place, protect };
         Some(Stack {
             name: stack_name,
+            version,
+            packages,
+            program,
+            variants,
             environment,
             entries,
             outputs,
@@ -164,13 +186,33 @@ impl<'a> Document<'a> {
             .set
             .iter()
             .map(|(name, value)| (name.clone(), Span::default(), Some(Template::text(value, Span::default()))));
-        for (name, span, value) in written.chain(given).collect::<Vec<_>>() {
+        let passed = selection
+            .as_package
+            .iter()
+            .flat_map(|(_, passed)| passed)
+            .map(|(name, value)| (name.clone(), value.span, Some(value.clone())));
+        for (name, span, value) in written.chain(given).chain(passed).collect::<Vec<_>>() {
             match values.get_mut(&name) {
                 Some(slot) => *slot = Some(value),
                 None => {
                     let problem = Problem::new(span, format!("the stack has no parameter {name:?} to set"));
                     self.problems.push(problem.hint("declare it under `parameters`").suggest(&name, declared.keys()));
                 }
+            }
+        }
+        for (name, value) in values.iter().filter_map(|(name, value)| Some((name, value.as_ref()?.as_ref()?))) {
+            let is_secret = root
+                .get("parameters")
+                .and_then(|all| all.get(name)?.get("secret")?.text())
+                .is_some_and(|flag| flag.eq_ignore_ascii_case("true"));
+            let names_secret = matches!(value.parts(), [Part::Reference(to)] if to.path[2 * usize::from(to.path[0] == OUTER)..].first().is_some_and(|kind| ["secrets", "resources", "packages"].contains(&kind.as_str())));
+            if is_secret && !names_secret {
+                // Not at the value, since an excerpt would show it.
+                let problem = Problem::new(
+                    declared[name].0,
+                    format!("the parameter {name:?} takes only a reference to a secret"),
+                );
+                self.problems.push(problem.hint("declare the value under `secrets`, and pass ${secrets.NAME}"));
             }
         }
         let unset = values.iter().filter(|(_, value)| value.is_none()).map(|(name, _)| {

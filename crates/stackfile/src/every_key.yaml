@@ -1,7 +1,12 @@
 # Uses each key of the grammar. A test checks that, and that none is lost in decoding.
 name: every
+version: 1.0.0
+program: { command: [python3, stack.py] }
+packages:
+  base: { from: oci://example.com/base:1, parameters: { a: b }, trusted: true, key: cosign.pub, override: { outputs: { a: b } }, only: [docker] }
+variants: { eks: {} }
 parameters:
-  count: { default: 2, description: how many }
+  count: { default: 2, description: how many, secret: false }
 secrets:
   a: { env: A, optional: true, only: [docker] }
   b: { file: b.txt }
@@ -56,7 +61,7 @@ services:
     docker: { init: true }
   other: { image: tool, ready: { exec: [check] } }
 manifests:
-  plain: { path: k8s, layer: infra, substitute: true, force: false, prune: false, protect: true, timeout: 9s, only: [docker] }
+  plain: { path: k8s, layer: infra, key: extra, substitute: true, force: false, prune: false, protect: true, timeout: 9s, only: [docker] }
   overlay: { kustomize: k8s, force: true, prune: true, requires: [manifests.plain] }
   chart:
     force: true

@@ -279,6 +279,7 @@ fn manifests() -> Shape {
             "A chart for Helm to render.",
         ),
         key("layer", Text, "runtime (the default) or infra."),
+        key("key", Text, "Names it as an optional part, for --layers."),
         key("substitute", Boolean, "Fill in the references in its scalars."),
         key("force", Boolean, "Replace an object when an immutable field changes. By default, true."),
         key("prune", Boolean, "Delete an object that is no longer there. By default, true."),
@@ -295,6 +296,20 @@ fn manifests() -> Shape {
     .shape()
 }
 
+fn package() -> Shape {
+    let fields = [
+        key("from", Text, "oci://REGISTRY/NAME:TAG, or a folder."),
+        key("parameters", map(Text), "Values for its parameters."),
+        key("override", Any, "Merged over its stack."),
+        key("trusted", Boolean, "Let it reach this machine."),
+        key("key", Text, "The cosign key that must have signed it."),
+        only(),
+    ];
+    Record { shorthand: Some("from"), ..Record::new("a package", fields) }.shape()
+}
+
+pub(crate) static OVERRIDE: LazyLock<Shape> = LazyLock::new(|| Record::new("an override", body()).shape());
+
 /// What an override may change.
 fn body() -> Vec<Field> {
     let class = [
@@ -306,6 +321,7 @@ fn body() -> Vec<Field> {
         key("default", Text, "The provider of resources that name none."),
     ];
     let fields = [
+        key("packages", map(package()), "Stacks that this one builds on."),
         key("manifests", map(manifests()), "Kubernetes objects, applied as written."),
         key("outputs", map(Text), "Values that `shipway output` prints."),
         key("classes", map(Record::new("a class", class).shape()), "Types of resources."),
@@ -318,6 +334,7 @@ pub(crate) static STACK: LazyLock<Shape> = LazyLock::new(|| {
     let parameter = [
         key("default", Text, "Its value where none is set. Without one, it is required."),
         key("description", Text, "What it is for."),
+        key("secret", Boolean, "It takes only a reference to a secret."),
     ];
     let parameter = Record { shorthand: Some("default"), ..Record::new("a parameter", parameter) };
     let environment = [
@@ -330,10 +347,17 @@ pub(crate) static STACK: LazyLock<Shape> = LazyLock::new(|| {
         key("pullSecret", Text, "The cluster's credential for the registry."),
         protect(),
         key("parameters", map(Text), "Values for the stack's parameters."),
-        key("override", Record::new("an override", body()).shape(), "Merged over the stack."),
+        key("override", OVERRIDE.clone(), "Merged over the stack."),
     ];
     let fields = [
         key("name", Text, "The stack's name."),
+        key("version", Text, "Its version, as a package."),
+        key("variants", map(OVERRIDE.clone()), "Each is merged over the stack when --variant names it."),
+        key(
+            "program",
+            Record::new("a program", [key("command", Command, "The program and its arguments.")]).shape(),
+            "Registers more entries.",
+        ),
         key("parameters", map(parameter.shape()), "Values that differ between environments or runs."),
         key(
             "environments",

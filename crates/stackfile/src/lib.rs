@@ -13,12 +13,13 @@ mod normalize;
 mod secrets;
 mod vcs;
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
 use shipway_schema::stack::{Catalog, Place, Stack};
-use shipway_schema::{Name, Problem, Sources, Span};
+use shipway_schema::{Name, Problem, SourceId, Sources, Span, Template};
 use shipway_yaml::{Limits, Node, Value};
 
 use crate::decode::{Decoder, Parameters};
@@ -33,7 +34,7 @@ pub use vcs::read_vcs;
 /// The names that a stack file is looked for under.
 pub const FILE_NAMES: [&str; 2] = ["shipway.yaml", "shipway.yml"];
 
-const MOST_BYTES: u64 = 4 << 20;
+pub const MOST_BYTES: u64 = 4 << 20;
 const LIMITS: Limits = Limits { depth: 64, values: 500_000, text_bytes: 16 << 20 };
 
 const BUILT_IN: [(&str, &str); 3] = [
@@ -49,6 +50,11 @@ pub struct Selection {
     pub target: Option<String>,
     pub name: Option<Name>,
     pub place: Place,
+    pub variant: Option<String>,
+    /// Read it as a package: in this environment, whatever its own are, and with these parameters.
+    pub as_package: Option<(Name, BTreeMap<String, Template>)>,
+    /// More entries, as a second document with its name.
+    pub additions: Option<(String, String)>,
     /// Parameters' values. They are plain text.
     pub set: Vec<(String, String)>,
     /// Only find the deployment: a parameter needs a value only if the stack's name or its place depends on it.
@@ -86,8 +92,7 @@ pub fn load(path: &Path, selection: &Selection, targets: &[&str]) -> Loaded {
 /// Reads a stack file's text. Problems call it `name`.
 pub fn parse(name: &str, text: &str, selection: &Selection, targets: &[&str]) -> Loaded {
     let mut loaded = Loaded::default();
-    let Some(root) = loaded.document(name, text, targets) else { return loaded };
-    (loaded.stack, loaded.others) = Document { root: &root, targets, problems: &mut loaded.problems }.stacks(selection);
+    (loaded.stack, loaded.others, _) = loaded.stacks(name, text, selection, None, targets);
 
     for (name, text) in BUILT_IN {
         let Some(root) = loaded.document(name, text, targets) else { continue };
@@ -102,6 +107,41 @@ pub fn parse(name: &str, text: &str, selection: &Selection, targets: &[&str]) ->
 }
 
 impl Loaded {
+    /// Reads one more stack file into the same sources and problems. `over` is where a package's override was written.
+    pub fn stacks(
+        &mut self,
+        name: &str,
+        text: &str,
+        selection: &Selection,
+        over: Option<Span>,
+        targets: &[&str],
+    ) -> (Option<Stack>, Vec<Stack>, SourceId) {
+        let Some(mut root) = self.document(name, text, targets) else { return (None, Vec::new(), SourceId::NONE) };
+        let source = root.span.source;
+        if let Some(more) = selection.additions.as_ref().and_then(|(name, text)| self.document(name, text, targets)) {
+            root = merge::merge(&grammar::STACK, Some(&root), &more);
+        }
+        let over = over
+            .and_then(|span| self.node_at(span))
+            .map(|over| Normalizer { targets, problems: &mut self.problems }.node(&grammar::OVERRIDE, &over));
+        let (stack, others) =
+            Document { root: &root, targets, over: over.as_ref(), problems: &mut self.problems }.stacks(selection);
+        (stack, others, source)
+    }
+
+    /// The map that was written at `span`.
+    fn node_at(&self, span: Span) -> Option<Node> {
+        let mut pending =
+            shipway_yaml::parse(&self.sources.get(span.source)?.text, span.source, LIMITS, &mut Vec::new())?;
+        while let Some(node) = pending.pop() {
+            if node.span == span && matches!(node.value, Value::Map(_)) {
+                return Some(node);
+            }
+            pending.extend(node.entries().iter().map(|(_, value)| value.clone()));
+        }
+        None
+    }
+
     /// The one document in `text`, normalized.
     fn document(&mut self, name: &str, text: &str, targets: &[&str]) -> Option<Node> {
         let text = text.trim_start_matches('\u{feff}');

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use shipway_schema::stack::{SecretSource, Stack};
-use shipway_schema::{Problem, Secret};
+use shipway_schema::{Name, Problem, Secret};
 
 const MOST_BYTES: u64 = 1 << 20;
 
@@ -22,10 +22,15 @@ pub fn read_secrets(
     stack: &Stack,
     folder: &Path,
     commands: Commands,
+    known: &dyn Fn(&Name) -> Option<Secret>,
     problems: &mut Vec<Problem>,
 ) -> BTreeMap<String, Option<Secret>> {
     let mut secrets = BTreeMap::new();
     for (name, entry) in &stack.entries.secrets {
+        if let Some(secret) = known(name) {
+            secrets.insert(name.to_string(), Some(secret));
+            continue;
+        }
         let (span, read, hint) = match &entry.source {
             SecretSource::Env(variable) => {
                 (variable.span, from_env(variable), format!("export {}=…, or add optional: true", variable.value))

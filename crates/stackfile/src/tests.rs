@@ -68,7 +68,10 @@ fn no_key_of_the_grammar_is_lost_in_decoding() {
     assert_eq!(all, BTreeSet::new(), "every_key.yaml lacks these");
 
     let mut expected = as_json(&EVERY_KEY.replace(", only: [docker]", "").replace("    only: [docker]\n", ""));
-    expected.as_object_mut().unwrap().retain(|key, _| !["parameters", "environments"].contains(&key.as_str()));
+    expected
+        .as_object_mut()
+        .unwrap()
+        .retain(|key, _| !["parameters", "environments", "variants"].contains(&key.as_str()));
     assert_eq!(resolved(EVERY_KEY, &Selection::default()), expected);
 }
 
@@ -232,8 +235,13 @@ secrets:
   no-file: { file: nothing }
   failing: { command: ['false'], optional: true }";
     let mut found = Vec::new();
-    let secrets =
-        read_secrets(&read(text, &Selection::default()).stack.unwrap(), folder.path(), Commands::Run, &mut found);
+    let secrets = read_secrets(
+        &read(text, &Selection::default()).stack.unwrap(),
+        folder.path(),
+        Commands::Run,
+        &|_| None,
+        &mut found,
+    );
     assert_eq!(json!(secrets), json!({ "file": "from a file", "command": "from a command", "optional": null }));
     assert_eq!(found.len(), 3);
 }

@@ -22,7 +22,7 @@ fn missing_credential_helper_fails_only_a_private_image() {
 
     let helper = app.write(
         "bin/docker-credential-shipway-test",
-        "#!/bin/sh\necho '{\"Username\": \"tester\", \"Secret\": \"let-me-in\"}'\n",
+        "#!/bin/sh\ncat >/dev/null\necho '{\"Username\": \"tester\", \"Secret\": \"let-me-in\"}'\n",
     );
     std::fs::set_permissions(&helper, PermissionsExt::from_mode(0o755)).unwrap();
     app.set("PATH", &format!("{}:{}", helper.parent().unwrap().display(), std::env::var("PATH").unwrap()));

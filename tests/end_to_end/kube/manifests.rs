@@ -300,7 +300,7 @@ fn workload_fails_with_its_cause_and_the_next_up_mends_it() {
         app.ok("logs w").says("serving");
         assert_eq!(app.shell("w", "echo inside"), "inside");
     }
-    let app = with_manifests(&workload("Deployment", "1.37", "sleep 1; echo late; exit 3"));
+    let app = with_manifests(&workload("Deployment", "1.37", "echo late; exit 3"));
     app.run("up").exits(1).says("exited with code 3").says("│ late");
 }
 

@@ -1,7 +1,7 @@
 //! The cluster as a site, seen through `kubectl`.
 
 mod access;
-mod manifests;
+pub mod manifests;
 mod workloads;
 
 use std::collections::BTreeMap;

@@ -6,8 +6,10 @@ use std::time::Instant;
 
 use console::{Style, style};
 use serde_json::json;
-use shipway_engine::{Deployed, Failure, Goal, Prepared, Project, Reading, Request, SavedPlan, Targets};
-use shipway_exec::ResultExt;
+use shipway_engine::{
+    Deployed, Failure, Goal, Prepared, Project, Reading, Request, Rounds, SavedPlan, Summary, Targets,
+};
+use shipway_exec::{ResultExt, Settings};
 use shipway_schema::Kind;
 
 use super::Outcome;
@@ -15,8 +17,15 @@ use crate::plan_view;
 use crate::terminal::{plain, print, say, table};
 use crate::watch::Watch;
 
-pub(super) fn check(request: &Request, targets: &Targets, json: bool) -> Outcome {
-    let project = Project::load(request, targets, Reading::NoCommands)?;
+/// The whole stack, with no engine or cluster.
+pub(super) async fn load_offline(request: &Request, targets: &Targets, reading: Reading) -> Result<Project, Failure> {
+    let (project, watch) =
+        (Project::load(request, targets, reading)?, Watch { settings: Settings::default(), is_tracing: true });
+    watch.show(async |settings, _| project.complete(request, targets, reading, settings, Rounds::Offline).await).await
+}
+
+pub(super) async fn check(request: &Request, targets: &Targets, json: bool) -> Outcome {
+    let project = load_offline(request, targets, Reading::NoCommands).await?;
     match &project.stack {
         Some(stack) if json => print(format_args!("{:#}", json!(stack))),
         Some(stack) => {
@@ -47,10 +56,18 @@ pub(super) async fn plan(
 ) -> Result<Prepared, Failure> {
     let project = Project::load(request, targets, Reading::Everything)?;
     let deployed = Deployed::open(&project.place, targets).await?;
-    let Some(path) = out else {
-        return watch.show(async |settings, _| deployed.prepare(&project, goal, settings).await).await;
+    let planning = async |settings: &Settings, _: &dyn Fn(&Summary)| {
+        let project =
+            project.complete(request, targets, Reading::Everything, settings, Rounds::Preview(&deployed)).await?;
+        match out {
+            Some(path) => {
+                deployed.save(&project, goal, settings).await.map(|(saved, prepared)| (Some((path, saved)), prepared))
+            }
+            None => Ok((None, deployed.prepare(&project, goal, settings).await?)),
+        }
     };
-    let (saved, prepared) = watch.show(async |settings, _| deployed.save(&project, goal, settings).await).await?;
+    let (saved, prepared) = watch.show(planning).await?;
+    let Some((path, saved)) = saved else { return Ok(prepared) };
     std::fs::write(path, saved.to_text()).cannot(format_args!("write {}", path.display()))?;
     say(format!("Saved. Carry it out with `shipway apply {}`.", plain(&path.display().to_string())));
     Ok(prepared)
@@ -84,7 +101,18 @@ pub(super) async fn run(request: &Request, targets: &Targets, goal: &Goal, watch
     } else {
         "not deployed here, so nothing was removed"
     };
-    watch.show(async |settings, announce| deployed.run(&project, goal, settings, announce).await).await?;
+    watch
+        .show(async |settings, announce| {
+            let project = if goal.down {
+                project
+            } else {
+                project
+                    .complete(request, targets, Reading::Everything, settings, Rounds::Deploy(&mut deployed, announce))
+                    .await?
+            };
+            deployed.run(&project, goal, settings, announce).await
+        })
+        .await?;
     conclude(&deployed, end, began).await
 }
 

@@ -6,15 +6,16 @@ mod forward;
 mod history;
 mod init;
 mod inspect;
+mod package;
 mod render;
 
 use std::process::ExitCode;
 
 use clap::CommandFactory;
-use shipway_engine::{Failure, Goal, Project, Reading, Targets};
+use shipway_engine::{Failure, Goal, Reading, Targets};
 use shipway_exec::{Error, Settings};
 
-use crate::args::{Cli, Command, WaitArgs};
+use crate::args::{Cli, Command, ControllerCommand, WaitArgs};
 use crate::terminal::print;
 use crate::watch::Watch;
 
@@ -26,7 +27,7 @@ pub(crate) async fn run(cli: Cli, targets: &Targets, is_tracing: bool) -> Outcom
         |wait: WaitArgs| Watch { settings: Settings { timeout: wait.timeout, ..Settings::default() }, is_tracing };
     match cli.command {
         Command::Init => init::init(request),
-        Command::Check { json } => deploy::check(request, targets, json),
+        Command::Check { json } => deploy::check(request, targets, json).await,
         Command::Plan { deploy, out, json, exit_code } => {
             let (goal, settings) = deploy.split();
             let prepared =
@@ -45,14 +46,25 @@ pub(crate) async fn run(cli: Cli, targets: &Targets, is_tracing: bool) -> Outcom
         }
         Command::Apply { plan, wait } => deploy::apply(request, targets, &plan, waiting(wait)).await,
         Command::Rollback { revision, wait } => deploy::rollback(request, targets, revision, waiting(wait)).await,
+        Command::Package(command) => {
+            package::run(request, targets, command, Watch { settings: Settings::default(), is_tracing }).await
+        }
+        Command::Controller(ControllerCommand::Run) => {
+            shipway_controller::run(request.clone(), targets.clone()).await?;
+            Ok(ExitCode::SUCCESS)
+        }
+        Command::Controller(ControllerCommand::Install { image, pull_secret, wait }) => {
+            let (_folder, request) = shipway_controller::installation(request, &image, pull_secret.as_deref())?;
+            deploy::run(&request, targets, &Goal::default(), waiting(wait)).await
+        }
         Command::List { json } => history::list(request, targets, json).await,
         Command::History { json } => history::history(request, targets, json).await,
         Command::Graph { format } => {
-            print(crate::graph::draw(&Project::load(request, targets, Reading::NoSecrets)?.ops(), format));
+            print(crate::graph::draw(&deploy::load_offline(request, targets, Reading::NoSecrets).await?.ops(), format));
             Ok(ExitCode::SUCCESS)
         }
         Command::Forward { names } => forward::forward(request, targets, &names).await,
-        Command::Render { select, reveal } => render::render(request, targets, &select.goal(), reveal),
+        Command::Render { select, reveal } => render::render(request, targets, &select.goal(), reveal).await,
         Command::Down { data, wait } => {
             let goal = Goal { down: true, delete_data: data.delete_data(), ..Goal::default() };
             deploy::run(request, targets, &goal, waiting(wait)).await

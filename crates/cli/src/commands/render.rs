@@ -2,20 +2,17 @@
 
 use std::process::ExitCode;
 
-use shipway_engine::{Goal, Project, Reading, Request, Targets};
+use shipway_engine::{Goal, Reading, Request, Targets};
 use shipway_exec::ResultExt;
 
 use super::Outcome;
 use crate::terminal::{plain, print, say};
 
-pub(super) fn render(request: &Request, targets: &Targets, goal: &Goal, reveal: bool) -> Outcome {
+pub(super) async fn render(request: &Request, targets: &Targets, goal: &Goal, reveal: bool) -> Outcome {
     let reading = if reveal { Reading::Everything } else { Reading::NoSecrets };
-    let mut project = Project::load(request, targets, reading)?;
-    if project.place.target == "docker" && request.selection.target.is_none() {
-        let mut on_a_cluster = request.clone();
-        on_a_cluster.selection.target = Some("kube".into());
-        project = Project::load(&on_a_cluster, targets, reading)?;
-    }
+    let mut request = request.clone();
+    request.selection.target.get_or_insert("kube".into());
+    let project = super::deploy::load_offline(&request, targets, reading).await?;
     let rendered = project.render(targets, goal, reveal)?;
     for document in &rendered.documents {
         print(format_args!(

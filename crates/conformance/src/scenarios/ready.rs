@@ -87,8 +87,8 @@ pub fn app_that_exits_until_its_peer_is_up_deploys(site: &dyn Site) {
         site,
         r#"
 services:
-  db: { <<: *web, env: { BEFORE: sleep 4 } }
-  api: { <<: *web, env: { BEFORE: "timeout 2 wget -qO- db:8080 || { echo no database; exit 1; }" } }
+  db: { <<: *web, env: { BEFORE: sleep 9 } }
+  api: { <<: *web, env: { BEFORE: "timeout 1 wget -qO- db:8080 || { echo no database; exit 1; }" } }
 "#,
     );
     app.up().says("no database");

@@ -45,7 +45,7 @@ impl Decoder<'_> {
         entries
     }
 
-    fn applies(&mut self, entry: &Node) -> bool {
+    pub(super) fn applies(&mut self, entry: &Node) -> bool {
         let only = self.list_at(entry, "only", Self::target_name);
         entry.get("only").is_none() || only.iter().any(|target| target.value == self.target)
     }

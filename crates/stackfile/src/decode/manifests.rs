@@ -17,7 +17,8 @@ impl Decoder<'_> {
             ("kustomize", path) => ManifestSource::Kustomize(self.text(path)?),
             (_, chart) => ManifestSource::Helm(Box::new(self.chart(chart)?)),
         };
-        Some(Manifests { source, layer, substitute, force, prune, requires, protect, timeout, span: node.span })
+        let key = node.get("key").and_then(|key| self.parsed(key, "a name", str::parse)).map(|key| key.value);
+        Some(Manifests { key, source, layer, substitute, force, prune, requires, protect, timeout, span: node.span })
     }
 
     fn chart(&mut self, node: &Node) -> Option<Chart> {

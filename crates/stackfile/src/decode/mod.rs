@@ -5,6 +5,7 @@
 mod container;
 mod entries;
 mod manifests;
+mod package;
 mod provider;
 mod service;
 

@@ -96,7 +96,7 @@ impl Decoder<'_> {
 }
 
 /// A JSON Schema, in which nothing is a reference.
-fn plain(node: &Node) -> Json {
+pub(super) fn plain(node: &Node) -> Json {
     match &node.value {
         Value::Null { .. } => Json::Null,
         Value::Scalar { text, bare } => Data::typed(text).filter(|_| *bare).unwrap_or_else(|| Json::from(&**text)),

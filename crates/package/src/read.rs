@@ -1,0 +1,171 @@
+//! Reads the packages of a stack, each with the parameters, the override and the trust that its entries give it.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::Path;
+
+use shipway_exec::{Error, Result};
+use shipway_schema::manifest::ManifestSource;
+use shipway_schema::package::{OUTER, Package, Packages};
+use shipway_schema::stack::{SecretSource, Stack};
+use shipway_schema::{Kind, Name, Part, Problem, Reference, SourceId, Span, Template};
+use shipway_stackfile::{Loaded, Selection};
+
+use crate::format::NAME;
+use crate::resolve::{Address, Resolver};
+use crate::{Fetcher, block_on};
+
+/// What the entries that stand for one package say of it.
+#[derive(Default)]
+struct Given {
+    parameters: BTreeMap<String, Template>,
+    over: Option<Span>,
+    is_trusted: bool,
+}
+
+/// The name of the package at an `oci://` reference.
+pub fn name_of(fetcher: &Fetcher, from: &str) -> Result<Name> {
+    block_on(async || {
+        let manifest = fetcher.manifest(&fetcher.reference(from), &fetcher.pin(from).await?.digest).await?;
+        manifest
+            .annotation(NAME)
+            .and_then(|name| name.parse().ok())
+            .ok_or_else(|| Error::refused(format!("{from} has no valid name")))
+    })
+}
+
+pub(crate) fn as_package(stack: &Stack, variant: Option<&str>) -> Selection {
+    let (target, variant) = (Some(stack.environment.target.value.clone()), variant.map(str::to_owned));
+    Selection {
+        target,
+        variant,
+        as_package: Some((stack.environment.name.clone(), BTreeMap::new())),
+        ..Selection::default()
+    }
+}
+
+/// Their sources and their mistakes are added to `loaded`.
+pub fn read(
+    fetcher: &Fetcher,
+    stack: &Stack,
+    folder: &Path,
+    variant: Option<&str>,
+    targets: &[&str],
+    loaded: &mut Loaded,
+) -> Result<Packages> {
+    let selection = as_package(stack, variant);
+    let (nodes, roots) =
+        block_on(async || Resolver { fetcher, selection: &selection, targets }.resolve(stack, folder).await)?;
+    fetcher.save_lock()?;
+    let (mut given, mut all) = (HashMap::new(), Vec::new());
+    pass_on(stack, "", true, &roots, &mut given, &mut loaded.problems);
+    for node in nodes {
+        let (name, Given { parameters, over, is_trusted }) =
+            (node.resolution.name.clone(), given.remove(&node.resolution.name).unwrap_or_default());
+        let selection =
+            Selection { as_package: Some((stack.environment.name.clone(), parameters)), ..selection.clone() };
+        let (read, _, source) = node.file.as_ref().map_or((None, Vec::new(), SourceId::NONE), |(file, text)| {
+            loaded.stacks(file, text, &selection, over, targets)
+        });
+        let is_trusted = is_trusted || matches!(node.address, Address::Folder(_));
+        let mut package = Package {
+            resolution: node.resolution,
+            stack: read,
+            source,
+            folder: node.folder,
+            is_trusted,
+            images: node.images,
+        };
+        if let Some(own) = &mut package.stack {
+            own.environment = stack.environment.clone();
+            pass_on(own, name.as_str(), is_trusted, &package.resolution.dependencies, &mut given, &mut loaded.problems);
+            if Kind::ALL.iter().all(|kind| own.entries.names(*kind).is_empty()) && own.providers.is_empty() {
+                package.resolution.skipped = Some(
+                    if own.packages.is_empty() { "it has nothing for this target" } else { "it only has dependencies" }
+                        .into(),
+                );
+            }
+        }
+        loaded.problems.extend(overreach(&package));
+        all.push(package);
+    }
+    Ok(Packages { all, roots })
+}
+
+fn pass_on(
+    stack: &Stack,
+    name: &str,
+    is_trusted: bool,
+    stands_for: &BTreeMap<Name, Name>,
+    given: &mut HashMap<Name, Given>,
+    problems: &mut Vec<Problem>,
+) {
+    for (package, entry) in stack.packages.iter().filter_map(|(key, entry)| Some((stands_for.get(key)?, entry))) {
+        let given = given.entry(package.clone()).or_default();
+        let twice = |span, what: &str| {
+            Problem::new(span, format!("another entry of the package {:?} has another {what}", package.as_str()))
+                .hint("a deployment has one instance of it; set that in one place")
+        };
+        given.is_trusted |= is_trusted && entry.trusted;
+        if let Some(span) = entry.override_at
+            && given.over.replace(span).is_some()
+        {
+            problems.push(twice(span, "override"));
+        }
+        for (key, value) in &entry.parameters {
+            let mut passed = Template::text("", value.span);
+            for part in value.parts() {
+                passed.push(match part {
+                    Part::Reference(inner) if inner.path[0] != OUTER => Part::Reference(Reference {
+                        path: [&[OUTER.to_owned(), name.to_owned()], &inner.path[..]].concat(),
+                        filter: inner.filter.clone(),
+                    }),
+                    other => other.clone(),
+                });
+            }
+            if given.parameters.insert(key.clone(), passed.clone()).is_some_and(|other| other.parts() != passed.parts())
+            {
+                problems.push(twice(value.span, &format!("value for {key:?}")));
+            }
+        }
+    }
+}
+
+/// What no package may have, and what only a trusted one may. The planner checks what it alone can see.
+fn overreach(package: &Package) -> Vec<Problem> {
+    let Some(stack) = &package.stack else { return Vec::new() };
+    let program = stack.program.iter().map(|program| {
+        Problem::new(program.command.span, "a package cannot have a program").hint("write its entries in the file")
+    });
+    let read_here = stack.entries.secrets.values().filter_map(|secret| match &secret.source {
+        SecretSource::Env(text) | SecretSource::File(text) => Some(text.span),
+        SecretSource::Command(words) => Some(words.span),
+        SecretSource::Generate { .. } => None,
+    });
+    let leaves = |path: &str| path.starts_with('/') || path.split('/').any(|step| step == "..");
+    let outside = stack.entries.manifests.values().filter_map(|entry| match &entry.source {
+        ManifestSource::Path(path) => leaves(path).then_some((path.span, "read a file outside itself")),
+        // Kustomize follows a base to any folder or repository.
+        ManifestSource::Kustomize(path) => Some((path.span, "run Kustomize, which can read outside it")),
+        ManifestSource::Helm(chart) => chart
+            .values_files
+            .iter()
+            .chain([&chart.chart.value])
+            .any(|path| leaves(path) || path.starts_with("file:"))
+            .then_some((chart.chart.span, "read a file outside itself")),
+    });
+    let ops = stack
+        .entries
+        .ops
+        .values()
+        .chain(stack.providers.values().flat_map(|provider| provider.entries.ops.values()))
+        .map(|op| (op.op_type.span, "have `ops`, whose executors run on this machine"));
+    let reaches = read_here.map(|span| (span, "read a secret from this machine")).chain(outside).chain(ops);
+    program
+        .chain(
+            reaches
+                .filter(|_| !package.is_trusted)
+                .filter(|(span, _)| span.source >= package.source)
+                .map(|(span, what)| package.distrusted(span, what)),
+        )
+        .collect()
+}

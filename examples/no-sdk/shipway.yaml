@@ -1,0 +1,2 @@
+name: no-sdk
+program: { command: [perl, stack.pl] }

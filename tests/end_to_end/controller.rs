@@ -1,0 +1,109 @@
+//! The controller, running as a pod.
+
+use std::process::Command;
+
+use serde_json::{Value as Json, json};
+use shipway_conformance::{App, eventually};
+
+use crate::kube::manifests::config_map;
+use crate::kube::{Kube, apply, kubectl, object};
+use crate::packages::push;
+use crate::testbed::{PRIVATE_REGISTRY, REGISTRY, printed, setting};
+
+fn login(namespace: &str, password: &str) {
+    let config = json!({ "auths": { PRIVATE_REGISTRY: { "auth": data_encoding::BASE64.encode(format!("tester:{password}").as_bytes()) } } });
+    let metadata = json!({ "name": "login", "namespace": namespace });
+    apply(&json!({ "apiVersion": "v1", "kind": "Secret", "type": "kubernetes.io/dockerconfigjson", "metadata": metadata, "stringData": { ".dockerconfigjson": config.to_string() } }).to_string());
+}
+
+fn release(app: &App<'_>, version: &str, more: &str) {
+    app.write("app/map.yaml", config_map("settings", version));
+    let job = "jobs: { slow: { image: 'busybox:1.37', command: [sleep, SECONDS], env: { VERSION: NOW }, mounts: { /data: { volume: data } } } }";
+    let job = job.replace("NOW", version).replace("SECONDS", if version == "slow" { "8" } else { "0" });
+    push(app, "app:stable", &format!("volumes: {{ data: {{}} }}\nmanifests: {{ all: map.yaml }}\n{job}\n{more}"));
+}
+
+#[test]
+fn shipment_follows_its_packages_through_faults() {
+    let (app, image) = (App::new(&Kube, ""), format!("{REGISTRY}/controller:{}", std::process::id()));
+    let name = &app.name;
+    printed(
+        Command::new(setting("SHIPWAY_TEST_XTASK"))
+            .args(["image", &image, "--binary"])
+            .arg(setting("SHIPWAY_TEST_BINARY")),
+    );
+    crate::docker::docker(&["image", "rm", &image]);
+    app.ok(&format!("controller install --image {image}"));
+    // The testbed's registries are on the node's localhost.
+    kubectl(&format!(
+        "patch deployment shipway-controller -n shipway-system -p {}",
+        json!({ "spec": { "template": { "spec": { "hostNetwork": true } } } })
+    ));
+    kubectl("rollout status deployment shipway-controller -n shipway-system");
+    kubectl(&format!("create namespace {name}"));
+    kubectl(&format!("create serviceaccount deployer -n {name}"));
+    kubectl(&format!("create rolebinding deployer --clusterrole=edit --serviceaccount={name}:deployer -n {name}"));
+    release(&app, "one", "");
+    login(name, "expired");
+    let spec = json!({ "packages": [{ "from": format!("oci://{PRIVATE_REGISTRY}/{name}/app:stable") }], "pullSecrets": ["login"], "interval": "2s", "serviceAccountName": "deployer" });
+    apply(&json!({ "apiVersion": "shipway.dev/v1alpha1", "kind": "Shipment", "metadata": { "name": "app", "namespace": name }, "spec": spec }).to_string());
+
+    let get = |what: &str| object(&format!("{what} -n {name}"));
+    let awaits = |condition: &str, status: &str, reason: &str| {
+        let is_it = |found: &Json| found["type"] == condition && found["status"] == status && found["reason"] == reason;
+        eventually(&format!("{condition} is {status}: {reason}"), || {
+            get("shipment app")["status"]["conditions"].as_array().is_some_and(|all| all.iter().any(is_it))
+        });
+    };
+    let has = |version: &str| {
+        eventually(&format!("it has {version}"), || get("configmap settings")["data"]["key"] == version)
+    };
+    awaits("Fetched", "False", "FetchFailed");
+    login(name, "let-me-in");
+    awaits("Ready", "True", "Deployed");
+    let status = get("shipment app")["status"].clone();
+    assert_eq!(
+        [&status["observedGeneration"], &status["packages"][0]["version"], &status["packages"][0]["ready"]],
+        [&json!(1), &json!("stable"), &json!(true)]
+    );
+    assert!(kubectl(&format!("get events -n {name}")).contains("revision 1 is ready"));
+
+    release(&app, "two", "");
+    has("two");
+    kubectl(&format!("delete configmap settings -n {name}"));
+    has("two");
+
+    // Nothing listens at this port of the node: to the controller, the registry has stopped.
+    let point_at = |registry: &str| {
+        let patch = json!({ "spec": { "packages": [{ "from": format!("oci://{registry}/{name}/app:stable") }] } });
+        kubectl(&format!("patch shipment app -n {name} --type=merge -p {patch}"));
+    };
+    point_at("localhost:5557");
+    awaits("Reconciling", "True", "Retrying");
+    has("two");
+    point_at(PRIVATE_REGISTRY);
+
+    release(&app, "slow", "");
+    eventually("the job runs", || get("job slow")["spec"]["template"]["spec"]["containers"][0]["args"][1] == "8");
+    let job = get("job slow")["metadata"]["uid"].clone();
+    kubectl("delete pods -n shipway-system -l app=shipway-controller --grace-period=0 --force");
+    eventually("it has gone on", || {
+        get("shipment app")["status"]["conditions"].to_string().contains("revision 4 is ready")
+    });
+    assert_eq!(get("job slow")["metadata"]["uid"], job, "the job ran once");
+
+    // Its account may not make this.
+    app.write(
+        "app/role.yaml",
+        "apiVersion: rbac.authorization.k8s.io/v1\nkind: ClusterRole\nmetadata: { name: wanted }\n",
+    );
+    push(&app, "app:stable", "manifests: { all: role.yaml }");
+    awaits("Ready", "False", "DeployFailed");
+    push(&app, "app:stable", "variants: { eks: {} }");
+    awaits("Stalled", "True", "Empty");
+    has("slow");
+
+    kubectl(&format!("delete shipment app -n {name}"));
+    assert!(get("configmap settings").is_null() && get("job slow").is_null() && get("pvc app-data").is_object());
+    app.ok("down --delete-data --name shipway-controller --namespace shipway-system");
+}
