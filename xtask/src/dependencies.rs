@@ -22,6 +22,7 @@ const RULES: &[(&str, &[&[&str]])] = &[
     ("shipway-package", &[BACKENDS, TERMINAL]),
     ("shipway-program", &[BACKENDS, TERMINAL]),
     ("shipway-exec-http-check", &[BACKENDS, TERMINAL, &["shipway-planner", "shipway-ops", "shipway-engine"]]),
+    ("shipway-compose", &[BACKENDS, TERMINAL, &["shipway-exec"]]),
     ("shipway-engine", &[BACKENDS, TERMINAL]),
     ("shipway-exec-docker", &[TERMINAL, &["kube", "shipway-stackfile", "shipway-planner"]]),
 ];

@@ -30,9 +30,12 @@ pub struct Cli {
 #[derive(Args)]
 #[command(next_help_heading = "Global options")]
 pub(crate) struct PlaceArgs {
-    /// The stack file, its folder, Kubernetes manifests or oci://REF [default: the nearest shipway.yaml, here or above]
+    /// The stack file, its folder, Kubernetes manifests, oci://REF, or Compose files, each after a -f of its own [default: the nearest stack or Compose file]
     #[arg(short, long, global = true, env = "SHIPWAY_FILE", value_name = "PATH")]
-    file: Option<PathBuf>,
+    file: Vec<PathBuf>,
+    /// Turn on a Compose file's profile
+    #[arg(long, global = true, value_name = "NAME")]
+    profile: Vec<String>,
 
     /// The environment [default: local]
     #[arg(short, long = "env", visible_alias = "environment", global = true, env = "SHIPWAY_ENV", value_name = "ENV")]
@@ -102,7 +105,16 @@ impl PlaceArgs {
         };
         let mirrors = self.mirror.into_iter().filter(|(from, _)| !from.is_empty()).collect();
         let packages = PackageOptions { pull: self.pull, accept_first: self.accept_first, credentials: None };
-        Request { file: self.file, selection, mirrors, packages, trusted: self.trusted, ..Request::default() }
+        Request {
+            file: self.file.first().cloned(),
+            more_files: self.file.into_iter().skip(1).collect(),
+            profiles: self.profile,
+            selection,
+            mirrors,
+            packages,
+            trusted: self.trusted,
+            ..Request::default()
+        }
     }
 }
 
@@ -126,6 +138,19 @@ pub(crate) enum Command {
     /// Start a stack file in this folder
     Init,
 
+    /// Write a stack file beside a Compose file that plans the same
+    Import {
+        /// The Compose file, and those over it
+        #[arg(value_name = "FILE", required = true)]
+        files: Vec<PathBuf>,
+    },
+    /// Deploy, follow the logs, and deploy again on each save
+    Dev {
+        #[command(flatten)]
+        deploy: DeployArgs,
+        #[command(flatten)]
+        wait: WaitArgs,
+    },
     /// Validate the stack, with no engine or cluster
     Check {
         /// Print the resolved stack, in the stack file's shape

@@ -3,6 +3,7 @@
 mod ignore;
 
 use std::fs::{self, File};
+use std::hash::{Hash, Hasher};
 use std::io::{self, Read, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
@@ -103,6 +104,16 @@ impl Context {
             parts.extend([path.as_os_str().as_bytes().to_vec(), content.map_err(at(&full))?]);
         }
         Ok(Digest::of_parts(parts))
+    }
+
+    /// Feeds `hasher` what changes when a file is saved, without reading any.
+    pub fn stamp(&self, hasher: &mut impl Hasher) {
+        self.dockerfile.hash(hasher);
+        for (path, metadata) in
+            self.items.iter().filter(|(path, metadata)| !metadata.is_dir() && !path.iter().any(|step| step == ".git"))
+        {
+            (path, metadata.len(), metadata.modified().ok(), mode(metadata)).hash(hasher);
+        }
     }
 
     /// Writes the context as a tar archive, with `dockerfile` as the file named [`DOCKERFILE`].

@@ -15,6 +15,7 @@ mod saved;
 mod source;
 mod status;
 mod summary;
+mod watch;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -35,14 +36,20 @@ pub use shipway_package::{Options as PackageOptions, Pull};
 pub use shipway_planner::Goal;
 pub use shipway_schema::DeleteData;
 pub use shipway_stackfile::{FILE_NAMES, Selection};
+pub use source::import;
 pub use status::{EntryStatus, Status};
 pub use summary::{Line, Summary};
+pub use watch::Watched;
 
 /// What the user said about which stack to read, and where it goes. What is given here wins over the file.
 #[derive(Debug, Clone, Default)]
 pub struct Request {
     /// A stack file or its folder. By default, the nearest one at or above the current folder.
     pub file: Option<PathBuf>,
+    /// More Compose files, each over the ones before.
+    pub more_files: Vec<PathBuf>,
+    /// Compose's profiles.
+    pub profiles: Vec<String>,
     pub selection: Selection,
 
     pub mirrors: BTreeMap<String, String>,

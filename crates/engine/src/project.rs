@@ -1,7 +1,7 @@
 //! Reads a stack and all that it names, and reports every mistake in one pass.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use shipway_exec::{Connection, Rendered, ResultExt};
@@ -41,6 +41,10 @@ pub struct Project {
     pub(crate) secrets: BTreeMap<String, Option<Secret>>,
     pub(crate) blobs: Blobs,
     pub packages: Packages,
+    /// What a Compose file has that does not carry over, each with its place.
+    notices: Vec<(String, String)>,
+    /// The files that the stack was read from.
+    pub(crate) files: Vec<PathBuf>,
     /// Its program was told that a value is not known, so it may have left something out.
     pub(crate) is_incomplete: bool,
     /// Has the last word on each op.
@@ -95,7 +99,16 @@ impl Project {
         };
         let mut project = Self::new(request, targets, &path, Some(stack), std::mem::take(&mut loaded.built_in))?;
         project.read_packages(request, targets, &mut loaded)?;
-        let Loaded { others, mut sources, mut problems, .. } = loaded;
+        let Loaded { others, mut sources, mut problems, secrets: mut known, files, notices, .. } = loaded;
+        known.extend(request.known_secrets.clone());
+        let place = |notice: &Problem| {
+            notice.place(&sources).map(|(source, bytes)| {
+                format!("{}:{}", source.name, source.text[..bytes.start].matches('\n').count() + 1)
+            })
+        };
+        project.notices =
+            notices.iter().map(|notice| (place(notice).unwrap_or_default(), notice.message.clone())).collect();
+        project.files = [files, vec![path]].concat();
         project.folder.withheld = secret_files(project.stack.iter().chain(&others));
         project.read_manifests(&mut sources, &mut problems);
         problems.extend(project.read_folder());
@@ -125,7 +138,7 @@ impl Project {
                             stack,
                             folder,
                             commands,
-                            &|name| request.known_secrets.get(&format!("{prefix}{name}"))?.clone(),
+                            &|name| known.get(&format!("{prefix}{name}"))?.clone(),
                             &mut problems,
                         )
                     })
@@ -259,6 +272,8 @@ impl Project {
             )
         });
         Ok(Self {
+            notices: Vec::new(),
+            files: Vec::new(),
             packages: Packages::NONE,
             is_incomplete: false,
             adjust: None,
@@ -366,7 +381,7 @@ impl Project {
     }
 
     /// Names the blocks that are for other targets, and the manifests that are empty.
-    pub(crate) fn notes(&self) -> Vec<(String, String)> {
+    pub fn notes(&self) -> Vec<(String, String)> {
         if let Some(command) = self.command.as_ref().filter(|command| command.starts_with("rollback")) {
             return vec![(
                 command.clone(),
@@ -397,6 +412,7 @@ impl Project {
             )
         });
         notes
+            .chain(self.notices.clone())
             .chain(skipped)
             .chain(incomplete)
             .chain(empty.map(|(name, _)| {

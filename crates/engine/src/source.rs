@@ -1,15 +1,17 @@
 //! Finds what the user means to deploy, and reads it as a stack.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
+use shipway_compose::{Translation, files_in, is_compose};
 use shipway_exec::Error;
 use shipway_package::Fetcher;
 use shipway_schema::{Deployment, Json, Problem, Span, Template};
 use shipway_stackfile::{FILE_NAMES, Loaded, Selection};
 
 use crate::prepare::cache_folder;
-use crate::{Request, Targets};
+use crate::{Failure, Project, Reading, Request, Targets};
 
 /// Gives the path that the stack's own paths are beside.
 pub(crate) fn load(request: &Request, selection: &Selection, targets: &Targets) -> Result<(PathBuf, Loaded), Error> {
@@ -23,6 +25,9 @@ pub(crate) fn load(request: &Request, selection: &Selection, targets: &Targets) 
     if let Some(from) = package_reference(request) {
         return Ok((here, bare_package(from, request, selection, targets)?));
     }
+    if let Some(files) = compose_files(request) {
+        return Ok(compose(&files, request, selection, targets).1);
+    }
     if let Some((path, key)) = request.file.as_ref().and_then(|path| Some((path, shipway_manifests::recognize(path)?)))
     {
         return Ok((here, bare_manifests(path, key, selection, targets)));
@@ -30,6 +35,69 @@ pub(crate) fn load(request: &Request, selection: &Selection, targets: &Targets) 
     let path = find_file(request.file.as_deref());
     let loaded = shipway_stackfile::load(&path, selection, &targets.names());
     Ok((path, loaded))
+}
+
+/// The Compose files that the request means, if it means any. A stack file beside them comes first.
+fn compose_files(request: &Request) -> Option<Vec<PathBuf>> {
+    let has_stack = |folder: &Path| FILE_NAMES.iter().any(|name| folder.join(name).exists());
+    let files = match &request.file {
+        Some(folder) if folder.is_dir() => {
+            if has_stack(folder) {
+                Vec::new()
+            } else {
+                files_in(folder)
+            }
+        }
+        Some(file) if is_compose(file) || !request.more_files.is_empty() => {
+            [file.clone()].into_iter().chain(request.more_files.clone()).collect()
+        }
+        Some(_) => Vec::new(),
+        None => {
+            let here = std::env::current_dir().ok()?;
+            let nearest = [Path::new("")]
+                .into_iter()
+                .chain(here.ancestors())
+                .find(|folder| has_stack(folder) || !files_in(folder).is_empty());
+            nearest.filter(|folder| !has_stack(folder)).map(files_in).unwrap_or_default()
+        }
+    };
+    Some(files).filter(|files| !files.is_empty())
+}
+
+/// Gives the stack as JSON too.
+fn compose(
+    files: &[PathBuf],
+    request: &Request,
+    selection: &Selection,
+    targets: &Targets,
+) -> (Json, (PathBuf, Loaded)) {
+    let (mut loaded, shell) = (
+        Loaded::default(),
+        std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok())),
+    );
+    let model = shipway_compose::read(files, &request.profiles, shell, &mut loaded.sources, &mut loaded.problems);
+    let Translation { stack, node, secrets, notices } =
+        shipway_compose::translate(&model, selection.target.as_deref().unwrap_or("docker"), &mut loaded.problems);
+    (loaded.secrets, loaded.notices, loaded.files) = (secrets, notices, model.files);
+    // A Compose file has no environments, so any name will do.
+    let environment = selection.environment.as_deref().and_then(|name| name.parse().ok());
+    let mut loaded = loaded.translated(
+        &node,
+        &Selection { as_package: environment.map(|name| (name, BTreeMap::new())), ..selection.clone() },
+        &targets.names(),
+    );
+    // To find the deployment, its name is enough.
+    loaded.problems.retain(|_| !selection.locate_only);
+    (stack, (model.folder.join(FILE_NAMES[0]), loaded))
+}
+
+/// The stack file that plans what a Compose file does, where it goes, and what does not carry over.
+pub fn import(request: &Request, targets: &Targets) -> Result<(Json, PathBuf, Vec<(String, String)>), Failure> {
+    let files = compose_files(request)
+        .ok_or_else(|| Error::refused("that is not a Compose file").hint("name one, such as compose.yaml"))?;
+    let notes = Project::load(request, targets, Reading::NoSecrets)?.notes();
+    let (stack, (path, _)) = compose(&files, request, &request.selection, targets);
+    Ok((stack, path, notes))
 }
 
 fn package_reference(request: &Request) -> Option<&str> {

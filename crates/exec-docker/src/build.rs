@@ -89,7 +89,7 @@ impl BuildImage {
             buildargs: Some(spec.args.clone().into_iter().collect()),
             target: spec.target.clone().unwrap_or_default(),
             labels: platform.is_none().then(|| engine.names.owner_labels()),
-            platform: platform.unwrap_or_default().to_owned(),
+            platform: spec.platform.as_deref().or(platform).unwrap_or_default().to_owned(),
             version: BuilderVersion::BuilderBuildKit,
             session: Some(shipway_ops::random_hex(12)?),
             ..Default::default()

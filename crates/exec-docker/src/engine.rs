@@ -14,6 +14,7 @@ use futures::{Stream, StreamExt, TryStreamExt};
 use shipway_exec::{Connection, Error, Result};
 use shipway_ops::lease::Heartbeat;
 use shipway_ops::lines::{TAIL, lines};
+use shipway_schema::OpId;
 use tokio::sync::OnceCell;
 
 use crate::files::Uploads;
@@ -33,6 +34,9 @@ pub(crate) struct Engine {
     observed: Mutex<Observed>,
     pub heartbeat: Heartbeat,
     pub uploads: Uploads,
+    pub network_turn: tokio::sync::Mutex<()>,
+    /// The services that were started, and whose wait is still to come.
+    pub unproven: dashmap::DashSet<OpId>,
     pub images: DashMap<String, Option<LocalImage>>,
     pub pause_image: OnceCell<String>,
     pub keeper: OnceCell<()>,
@@ -93,6 +97,8 @@ impl Engine {
             observed: Mutex::default(),
             heartbeat: Heartbeat::default(),
             uploads: Uploads::default(),
+            network_turn: Default::default(),
+            unproven: Default::default(),
             images: DashMap::new(),
             pause_image: OnceCell::new(),
             keeper: OnceCell::new(),
@@ -126,7 +132,11 @@ impl Engine {
 
     /// Removes a container at once, with the anonymous volumes that its image declares.
     pub async fn remove(&self, container: &str) -> Result<()> {
-        let options = RemoveContainerOptions { v: true, force: true, link: false };
+        self.remove_with(container, true).await
+    }
+
+    pub async fn remove_with(&self, container: &str, its_volumes: bool) -> Result<()> {
+        let options = RemoveContainerOptions { v: its_volumes, force: true, link: false };
         match self.patient.remove_container(container, Some(options)).await.unless(404) {
             // A run that was killed may have begun it.
             Err(DockerError::DockerResponseServerError { status_code: 409, message })

@@ -20,6 +20,8 @@ pub(crate) struct LocalImage {
     pub id: String,
     /// The paths that its Dockerfile declares with `VOLUME`.
     pub volumes: Vec<String>,
+    /// Its HEALTHCHECK, as Docker has it.
+    pub healthcheck: Vec<String>,
 }
 
 pub(crate) struct EnsureImage(pub Arc<Engine>);
@@ -66,7 +68,7 @@ impl Executor for EnsureImage {
 
     async fn execute(&self, spec: &ImageSpec, run: &Run<'_>) -> Result<Outputs> {
         let found = self.find(spec, run).await?;
-        match (run.interruptible(self.0.pull(&spec.reference, run)).await, found) {
+        match (run.interruptible(self.0.pull(&spec.reference, spec.platform.as_deref(), run)).await, found) {
             (Ok((name, image)), found) => {
                 // The image under its own name would hide the mirror's newer one from the next run.
                 if name != spec.reference
@@ -118,6 +120,7 @@ impl Engine {
         let inspected = self.docker.inspect_image(name, None::<InspectImageOptions>).await;
         let image = inspected.unless(404).cannot(format_args!("look for the image {name}"))?.map(|image| LocalImage {
             id: image.id.unwrap_or_default(),
+            healthcheck: image.config.as_ref().and_then(|config| config.healthcheck.clone()?.test).unwrap_or_default(),
             volumes: image.config.and_then(|config| config.volumes).unwrap_or_default(),
         });
         self.images.insert(name.to_owned(), image.clone());
@@ -125,7 +128,7 @@ impl Engine {
     }
 
     /// Pulls an image, from its registry's mirror if it has one. Gives the name that it has in the engine.
-    pub async fn pull(&self, written: &str, run: &Run<'_>) -> Result<(String, LocalImage)> {
+    pub async fn pull(&self, written: &str, platform: Option<&str>, run: &Run<'_>) -> Result<(String, LocalImage)> {
         let own = Reference::parse(written);
         let (name, source) = match own.mirrored(&self.mirrors) {
             Some(mirrored) => (mirrored.to_string(), mirrored),
@@ -133,7 +136,11 @@ impl Engine {
         };
         let login = login(&source.registry).await;
         let once = async || {
-            let options = CreateImageOptions { from_image: Some(source.to_string()), ..Default::default() };
+            let options = CreateImageOptions {
+                from_image: Some(source.to_string()),
+                platform: platform.unwrap_or_default().to_owned(),
+                ..Default::default()
+            };
             let (mut events, mut layers) =
                 (self.patient.create_image(Some(options), None, credentials(&login)), HashMap::new());
             run.progress("pulling");

@@ -79,7 +79,8 @@ impl Executor for RunJob {
                     .collect::<Vec<_>>(),
             )
             .await?;
-        let placement = Placement { replica: 1, address: None, is_named: false, ports: &BTreeMap::new() };
+        let placement =
+            Placement { replica: 1, address: None, is_named: false, ports: &BTreeMap::new(), inherited: Vec::new() };
         let (pod, is_resumed) = match resumed {
             Some(pod) => (pod, true),
             None => (engine.create_pod(&spec.workload, &version, &placement, run).await?, false),

@@ -25,6 +25,7 @@ mod probe;
 mod push;
 mod rollout;
 mod service;
+mod standalone;
 mod step;
 mod sweep;
 mod volume;

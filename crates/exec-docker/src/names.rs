@@ -25,6 +25,8 @@ pub(crate) mod label {
     pub const CONFIG: &str = "shipway.dev/config";
     /// A random mark on a volume, to tell it from an earlier one of the same name.
     pub const INSTANCE: &str = "shipway.dev/instance";
+    /// On a container that is run as Compose would run it.
+    pub const STANDALONE: &str = "shipway.dev/standalone";
     pub const HOLDER: &str = "shipway.dev/holder";
 }
 
@@ -40,6 +42,7 @@ pub(crate) mod role {
     pub const PROBER: &str = "prober";
     /// Lives for one read or write of a volume.
     pub const SCRATCH: &str = "scratch";
+    pub const NETWORK: &str = "network";
     pub const DATA: &str = "data";
     pub const STATE: &str = "state";
     pub const FILES: &str = "files";

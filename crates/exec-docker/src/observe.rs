@@ -40,6 +40,9 @@ pub(crate) struct Container {
     pub address: Option<Ipv4Addr>,
     pub ports: Vec<PortSummary>,
     pub volumes: Vec<String>,
+    /// Its volumes that have no name of a user's, by where they are mounted.
+    pub unnamed: Vec<(String, String)>,
+    pub networks: Vec<String>,
 }
 
 impl Container {
@@ -70,6 +73,14 @@ impl Container {
             labels: summary.labels.unwrap_or_default(),
             address: networks.get(network).and_then(|endpoint| endpoint.ip_address.as_ref()?.parse().ok()),
             ports: summary.ports.unwrap_or_default(),
+            networks: networks.keys().cloned().collect(),
+            unnamed: summary
+                .mounts
+                .iter()
+                .flatten()
+                .filter_map(|mount| mount.destination.clone().zip(mount.name.clone()))
+                .filter(|(_, name)| name.len() == 64 && name.bytes().all(|digit| digit.is_ascii_hexdigit()))
+                .collect(),
             volumes: summary.mounts.into_iter().flatten().filter_map(|mount| mount.name).collect(),
         }
     }

@@ -23,7 +23,7 @@ fn text_map() -> Json {
 }
 
 pub(crate) fn volume_schema() -> Json {
-    json!({ "additionalProperties": false, "properties": { "driver": { "type": "string" }, "driver_opts": text_map() } })
+    json!({ "additionalProperties": false, "properties": { "driver": { "type": "string" }, "driver_opts": text_map(), "adopts": { "type": "string" } } })
 }
 
 #[derive(Default, Deserialize)]
@@ -31,6 +31,8 @@ pub(crate) fn volume_schema() -> Json {
 pub(crate) struct VolumeOptions {
     pub driver: Option<String>,
     pub driver_opts: HashMap<String, String>,
+    /// A volume that another tool has made for the same data.
+    pub adopts: Option<String>,
 }
 
 pub(crate) fn container_schema() -> Json {
@@ -42,8 +44,7 @@ pub(crate) fn container_schema() -> Json {
         "description": "write ./source:/target, with :ro if it is read-only; a named volume goes under `mounts`",
         "pattern": "^[./~][^:]*:/[^:]+(:r[ow])?$",
         "additionalProperties": false,
-        "required": ["source", "target"],
-        "properties": { "type": { "const": "bind" }, "source": text, "target": { "type": "string", "pattern": "^/" }, "read_only": flag },
+        "required": ["target"], "properties": { "type": { "enum": ["bind", "volume", "tmpfs"] }, "create": flag, "source": text, "target": { "type": "string", "pattern": "^/" }, "read_only": flag },
     });
     let limit = json!({
         "type": ["integer", "object"],
@@ -52,6 +53,7 @@ pub(crate) fn container_schema() -> Json {
         "required": ["soft", "hard"],
         "properties": { "soft": { "type": "integer" }, "hard": { "type": "integer" } },
     });
+    let network = json!({ "type": "object", "additionalProperties": false, "properties": { "aliases": texts, "external": text, "internal": flag } });
     let mut labels = text_map();
     labels["propertyNames"] = json!({ "not": { "pattern": "^shipway\\.dev/" } });
     labels["description"] = "write a map of text; keys under shipway.dev/ are Shipway's".into();
@@ -60,6 +62,14 @@ pub(crate) fn container_schema() -> Json {
         "properties": {
             "cap_add": texts,
             "cap_drop": texts,
+            "compose_project": text,
+            "container_name": { "type": "string", "pattern": "^[a-zA-Z0-9][a-zA-Z0-9_.-]+$" },
+            "network_mode": { "enum": ["host", "none", "bridge"], "description": "write host, none or bridge" },
+            "networks": { "type": "object", "propertyNames": { "pattern": "^[a-zA-Z0-9_.-]+$" }, "additionalProperties": network },
+            "ports": texts,
+            "restart": { "type": "string", "pattern": "^(no|always|unless-stopped|on-failure(:[0-9]{1,9})?)$", "description": "write no, always, unless-stopped or on-failure" },
+            "stdin_open": flag,
+            "tty": flag,
             "devices": texts,
             "dns": texts,
             "extra_hosts": texts,
@@ -86,6 +96,15 @@ pub(crate) fn container_schema() -> Json {
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct ContainerOptions {
+    /// It is run as Compose would: see `standalone`.
+    pub compose_project: Option<String>,
+    pub container_name: Option<String>,
+    pub network_mode: Option<String>,
+    pub networks: BTreeMap<String, NetworkOptions>,
+    pub ports: Vec<String>,
+    pub restart: Option<String>,
+    stdin_open: Option<bool>,
+    tty: Option<bool>,
     cap_add: Option<Vec<String>>,
     cap_drop: Option<Vec<String>>,
     devices: Vec<String>,
@@ -109,6 +128,14 @@ pub(crate) struct ContainerOptions {
     volumes: Vec<Bind>,
 }
 
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct NetworkOptions {
+    pub aliases: Vec<String>,
+    pub external: Option<String>,
+    pub internal: bool,
+}
+
 #[derive(Deserialize)]
 struct Logging {
     driver: Option<String>,
@@ -127,6 +154,11 @@ enum Limit {
 enum Bind {
     Short(String),
     Long {
+        #[serde(rename = "type")]
+        kind: Option<MountType>,
+        #[serde(default)]
+        create: bool,
+        #[serde(default)]
         source: String,
         target: String,
         #[serde(default)]
@@ -136,14 +168,38 @@ enum Bind {
 
 impl ContainerOptions {
     pub fn stops_first(&self) -> bool {
-        self.update.as_deref() == Some("stop-first")
+        self.update.as_deref() == Some("stop-first") || self.is_standalone()
+    }
+
+    pub fn is_standalone(&self) -> bool {
+        self.compose_project.is_some()
+            || self.container_name.is_some()
+            || self.network_mode.is_some()
+            || !self.networks.is_empty()
+            || !self.ports.is_empty()
+            || self.restart.is_some()
     }
 
     /// The bind mounts, with their sources made absolute.
     pub fn binds(&self, folder: &Path) -> Vec<Mount> {
         let mount = |bind: &Bind| {
             let (source, target, read_only) = match bind {
-                Bind::Long { source, target, read_only } => (source.as_str(), target.as_str(), *read_only),
+                Bind::Long {
+                    kind: Some(kind @ (MountType::VOLUME | MountType::TMPFS)),
+                    source,
+                    target,
+                    read_only,
+                    ..
+                } => {
+                    return Mount {
+                        typ: Some(*kind),
+                        source: Some(source.clone()),
+                        target: Some(target.clone()),
+                        read_only: Some(*read_only),
+                        ..Default::default()
+                    };
+                }
+                Bind::Long { source, target, read_only, .. } => (source.as_str(), target.as_str(), *read_only),
                 Bind::Short(text) => {
                     let mut parts = text.split(':');
                     (parts.next().unwrap_or_default(), parts.next().unwrap_or_default(), parts.next() == Some("ro"))
@@ -178,7 +234,23 @@ impl ContainerOptions {
 
     pub fn apply(self, body: &mut ContainerCreateBody, folder: &Path) {
         let binds = self.binds(folder);
-        body.stop_signal = self.stop_signal;
+        // The engine makes a missing source only for a bind in the older form.
+        let (created, binds): (Vec<_>, Vec<_>) = binds.into_iter().zip(&self.volumes).partition(|(mount, bind)| {
+            matches!(bind, Bind::Long { create: true, .. })
+                && !mount.source.as_deref().unwrap_or_default().contains(':')
+        });
+        let older = |mount: Mount| {
+            format!(
+                "{}:{}:{}",
+                mount.source.unwrap_or_default(),
+                mount.target.unwrap_or_default(),
+                if mount.read_only == Some(true) { "ro" } else { "rw" }
+            )
+        };
+        let (created, binds) =
+            (created.into_iter().map(|(mount, _)| older(mount)).collect(), binds.into_iter().map(|(mount, _)| mount));
+        body.host_config.get_or_insert_default().binds = Some(created);
+        (body.stop_signal, body.tty, body.open_stdin) = (self.stop_signal, self.tty, self.stdin_open);
         body.labels.get_or_insert_default().extend(self.labels);
         let host = body.host_config.get_or_insert_default();
         host.mounts.get_or_insert_default().extend(binds);

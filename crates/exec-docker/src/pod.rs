@@ -17,6 +17,7 @@ use crate::files::CONFIGS;
 use crate::names::{label, role};
 use crate::observe::{Container, Status};
 use crate::options::{self, ContainerOptions};
+use crate::standalone::options_of;
 
 #[derive(Clone)]
 pub(crate) struct Pod {
@@ -100,6 +101,10 @@ impl Pod {
         self.members.iter().filter(|member| member.role != role::INIT)
     }
 
+    pub fn is_standalone(&self) -> bool {
+        self.seen().any(|container| !container.label(label::STANDALONE).is_empty())
+    }
+
     pub fn is_up(&self) -> bool {
         self.main().and_then(|main| main.seen.as_ref()).is_some_and(Container::is_up)
     }
@@ -116,6 +121,8 @@ pub(crate) struct Placement<'a> {
     /// Whether others find it by its workload's name from the start.
     pub is_named: bool,
     pub ports: &'a BTreeMap<Name, PortSpec>,
+    /// The unnamed volumes of its predecessor, if that was standalone.
+    pub inherited: Vec<(String, String)>,
 }
 
 pub(crate) fn endpoint(address: Option<Ipv4Addr>, alias: Option<&Name>) -> EndpointSettings {
@@ -129,6 +136,13 @@ pub(crate) fn endpoint(address: Option<Ipv4Addr>, alias: Option<&Name>) -> Endpo
 
 /// Refuses what a pod cannot have on Docker.
 pub(crate) fn check(workload: &WorkloadSpec, run: &Run<'_>) -> Result<()> {
+    if options_of(workload)?.is_standalone() && !(workload.sidecars.is_empty() && workload.init.is_empty()) {
+        return Err(Error::refused(format!(
+            "{} has Compose's keys for networks, names or restarts, so it can have no other containers",
+            run.op().description
+        ))
+        .hint("remove one or the other"));
+    }
     for sidecar in &workload.sidecars {
         if options::read::<ContainerOptions>(sidecar.container.options.as_ref())?.sets_network() {
             let message = format!("sidecar {:?} of {} shares its network", sidecar.name.as_str(), run.op().description);
@@ -247,9 +261,21 @@ impl Engine {
                 None => self.place(body, workload, placement)?,
             }
         }
+        let more_networks =
+            match bodies.last_mut().filter(|_| options_of(workload).is_ok_and(|options| options.is_standalone())) {
+                Some((.., body)) => self.stand_alone(body, workload, placement, run).await?,
+                None => Vec::new(),
+            };
         members.extend(
             try_join_all(bodies.into_iter().map(|(role, container, body)| create(role, container, body))).await?,
         );
+        for (network, endpoint) in more_networks {
+            let request = bollard::models::NetworkConnectRequest {
+                container: members[0].id.clone(),
+                endpoint_config: Some(endpoint),
+            };
+            self.docker.connect_network(&network, request).await.cannot(format!("connect to the network {network}"))?;
+        }
         Ok(Pod {
             name,
             op,
@@ -302,7 +328,7 @@ impl Engine {
     pub async fn remove_pods<'p>(&self, pods: impl IntoIterator<Item = &'p Pod>) -> Result<()> {
         let remove = async |pod: &Pod| {
             self.stop_pod(pod).await?;
-            try_join_all(pod.members.iter().map(|member| self.remove(&member.id))).await
+            try_join_all(pod.members.iter().map(|member| self.remove_with(&member.id, !pod.is_standalone()))).await
         };
         try_join_all(pods.into_iter().map(remove).collect::<Vec<_>>()).await.map(drop)
     }

@@ -181,7 +181,7 @@ impl Engine {
             image = mirrored.to_string();
         }
         if self.local_image(&image).await?.is_none() {
-            self.pull(PROBER_IMAGE, run).await.map_err(|error| {
+            self.pull(PROBER_IMAGE, None, run).await.map_err(|error| {
                 error.note("It probes services where their addresses cannot be reached from this machine.")
             })?;
         }

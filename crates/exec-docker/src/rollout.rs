@@ -10,7 +10,7 @@ use bollard::models::{ContainerUpdateBody, NetworkConnectRequest, NetworkDisconn
 use futures::FutureExt;
 use futures::future::{join_all, select_all, try_join_all};
 use shipway_exec::{CrashWatch, Error, ErrorKind, Result, Run};
-use shipway_schema::spec::ServiceSpec;
+use shipway_schema::spec::{ProbeSpec, ServiceSpec};
 use tokio::sync::Mutex;
 
 use crate::engine::{DockerResult, Engine, Exit};
@@ -18,6 +18,7 @@ use crate::keeper::unless_stopped;
 use crate::names::role;
 use crate::pod::{Member, Placement, Pod, endpoint};
 use crate::service::Survey;
+use crate::standalone::options_of;
 
 /// How long a service with no probe must stay up.
 const STAYS_UP: Duration = Duration::from_secs(2);
@@ -29,6 +30,7 @@ pub(crate) struct Rollout<'a> {
     spec: &'a ServiceSpec,
     run: &'a Run<'a>,
     title: String,
+    is_standalone: bool,
 }
 
 enum Try<'p> {
@@ -38,7 +40,13 @@ enum Try<'p> {
 
 impl<'a> Rollout<'a> {
     pub fn new(engine: &'a Engine, spec: &'a ServiceSpec, run: &'a Run<'a>) -> Self {
-        Self { engine, spec, run, title: format!("service {:?}", spec.workload.name.as_str()) }
+        Self {
+            engine,
+            spec,
+            run,
+            is_standalone: options_of(&spec.workload).is_ok_and(|options| options.is_standalone()),
+            title: format!("service {:?}", spec.workload.name.as_str()),
+        }
     }
 
     pub async fn carry_out(&self, survey: Survey, has_clients: bool) -> Result<()> {
@@ -62,12 +70,21 @@ impl<'a> Rollout<'a> {
                 .filter_map(|pod| pod.address)
                 .next_back()
                 .filter(|&address| !taken(address));
+            let earlier = survey
+                .outgoing
+                .iter()
+                .chain(&survey.resting)
+                .chain(&survey.wrecks)
+                .find(|pod| pod.replica == replica && pod.is_standalone());
+            let inherited =
+                earlier.into_iter().flat_map(Pod::seen).flat_map(|container| container.unnamed.clone()).collect();
             let is_named = serving.is_empty() && survey.current.is_empty();
             let placement = Placement {
                 replica,
-                address: Some(engine.reserve_address(wanted)?),
+                address: (!self.is_standalone).then(|| engine.reserve_address(wanted)).transpose()?,
                 is_named,
                 ports: &self.spec.ports,
+                inherited,
             };
             engine.create_pod(&self.spec.workload, &survey.version, &placement, run).await
         };
@@ -80,6 +97,12 @@ impl<'a> Rollout<'a> {
         if !halted.is_empty() {
             run.progress("stopping the previous version");
             try_join_all(halted.iter().map(|pod| engine.stop_pod(pod)).collect::<Vec<_>>()).await?;
+        }
+        // With nothing to go back to, those that only want it started need not wait until it is ready.
+        if self.is_standalone && halted.is_empty() && survey.outgoing.is_empty() {
+            try_join_all(created.iter().map(|pod| engine.start_pod(pod, &self.title)).collect::<Vec<_>>()).await?;
+            engine.unproven.insert(run.op().id.clone());
+            return self.christen(&created, &survey).await;
         }
         if let Err(error) = self.bring_up(&created, &survey.current).await {
             // What a cut run has started stands in the way of what rests.
@@ -96,7 +119,41 @@ impl<'a> Rollout<'a> {
         if !survey.outgoing.is_empty() {
             run.progress("stopping the previous version");
         }
-        engine.remove_pods(survey.outgoing.iter().chain(&survey.resting).collect::<Vec<_>>()).await
+        engine.remove_pods(survey.outgoing.iter().chain(&survey.resting).collect::<Vec<_>>()).await?;
+        self.christen(&created, &survey).await
+    }
+
+    async fn christen(&self, created: &[Pod], survey: &Survey) -> Result<()> {
+        match created.first().or(survey.current.first()) {
+            Some(pod) => self.engine.christen(pod, &self.spec.workload).await,
+            None => Ok(()),
+        }
+    }
+
+    /// Waits for pods that were only started.
+    pub async fn prove(&self, pods: &[Pod]) -> Result<()> {
+        self.bring_up(pods, &[]).await.map_err(|error| self.with_notes(error, false))
+    }
+
+    /// Its own probe, or else its image's if it asks for that.
+    async fn probe(&self) -> Result<Option<ProbeSpec>> {
+        if !self.spec.asks_image {
+            return Ok(self.spec.ready.clone());
+        }
+        let check = self
+            .engine
+            .local_image(self.spec.workload.main.image.reference.expose())
+            .await?
+            .map(|image| image.healthcheck)
+            .unwrap_or_default();
+        let shell = match check.first().map(String::as_str) {
+            Some("CMD") => &[][..],
+            Some("CMD-SHELL") => &["/bin/sh", "-c"],
+            _ => return Ok(None),
+        };
+        Ok(Some(ProbeSpec::Exec(
+            shell.iter().copied().chain(check[1..].iter().map(String::as_str)).map(Into::into).collect(),
+        )))
     }
 
     /// Starts the `created` pods, and waits until they and the `running` ones are ready.
@@ -144,6 +201,10 @@ impl<'a> Rollout<'a> {
             self.run.release_slot();
             match self.watch(pod, STAYS_UP).await? {
                 Try::Ready => return Ok(()),
+                // To Compose, a service may do its work and end.
+                Try::Crashed(_, Exit { code: 0, .. }) if self.is_standalone && self.spec.ready.is_none() => {
+                    return Ok(());
+                }
                 Try::Crashed(member, exit) => self.survive(member, exit, crashes.as_deref_mut()).await?,
             }
         }
@@ -164,7 +225,8 @@ impl<'a> Rollout<'a> {
 
     /// Waits until a pod is ready, or one of its containers exits.
     async fn watch<'p>(&self, pod: &'p Pod, stays_up: Duration) -> Result<Try<'p>> {
-        let (Some(main), Some(address)) = (pod.main(), pod.address) else {
+        let (address, probe) = (pod.address.unwrap_or(std::net::Ipv4Addr::UNSPECIFIED), self.probe().await?);
+        let Some(main) = pod.main() else {
             return Err(Error::failed(format!("a container of {} is gone", self.title)).hint("run it again"));
         };
         let exits = pod
@@ -172,13 +234,13 @@ impl<'a> Rollout<'a> {
             .map(|member| self.engine.exit(&member.id).map(move |exit| Ok(Try::Crashed(member, exit?))).boxed());
         let (exits, mut why_not) = (select_all(exits.collect::<Vec<_>>()), String::new());
         // A sidecar has no probe, so it too must stay up.
-        let stays_up = tokio::time::sleep(if self.spec.ready.is_none() || !self.spec.workload.sidecars.is_empty() {
+        let stays_up = tokio::time::sleep(if probe.is_none() || !self.spec.workload.sidecars.is_empty() {
             stays_up
         } else {
             Duration::ZERO
         });
         let ready = async {
-            let probed = match &self.spec.ready {
+            let probed = match &probe {
                 Some(probe) => {
                     tokio::time::timeout(
                         self.run.timeout(),
@@ -229,6 +291,9 @@ impl<'a> Rollout<'a> {
 
     /// Lets a ready pod be found by name, and lets the engine restart it from now on.
     async fn promote(&self, pod: &Pod) -> Result<()> {
+        if self.is_standalone {
+            return Ok(());
+        }
         let update = async |member: &Member| {
             let body = ContainerUpdateBody { restart_policy: unless_stopped(), ..Default::default() };
             self.engine

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use futures::future::try_join_all;
 use shipway_exec::{Error, Executor, Preview, Result, Run};
 use shipway_ops::workload::differences;
-use shipway_schema::spec::{PortSpec, ServiceSpec, op_type};
+use shipway_schema::spec::{PortSpec, ProbeSpec, ServiceSpec, op_type};
 use shipway_schema::{Action, Impact, Output, Outputs};
 
 use crate::engine::Engine;
@@ -16,6 +16,7 @@ use crate::observe::{Container, Status};
 use crate::options::{self, ContainerOptions};
 use crate::pod::Pod;
 use crate::rollout::Rollout;
+use crate::standalone::options_of;
 
 pub(crate) struct EnsureService(pub Arc<Engine>);
 
@@ -79,7 +80,7 @@ fn fault(pod: &Pod, spec: &ServiceSpec) -> Option<&'static str> {
     } else if states().any(|status| status != Status::RUNNING) {
         Some("a container is stopped")
     } else {
-        (address != pod.address).then_some("a container left the network")
+        (address != pod.address && !pod.is_standalone()).then_some("a container left the network")
     }
 }
 
@@ -134,6 +135,15 @@ impl EnsureService {
     fn check(&self, spec: &ServiceSpec, run: &Run<'_>) -> Result<()> {
         crate::pod::check(&spec.workload, run)?;
         shipway_ops::workload::check_service(spec, run)?;
+        if options_of(&spec.workload)?.is_standalone()
+            && matches!(spec.ready, Some(ProbeSpec::Http { .. } | ProbeSpec::Tcp { .. }))
+        {
+            return Err(Error::refused(format!(
+                "{} has Compose's keys for networks, names or restarts, so it cannot be probed from outside",
+                run.op().description
+            ))
+            .hint("write ready: { exec: [...] }, or ready: { running: true }"));
+        }
         if spec.replicas > Some(1) && fixed_ports(spec).next().is_some() {
             return Err(Error::refused(format!(
                 "{} has several replicas, and only one can publish a port",
@@ -156,7 +166,7 @@ impl EnsureService {
                 .then(|| "`live` applies to clusters; Docker restarts a container only when it exits".to_owned()),
         );
         let main = &spec.workload.main;
-        if run.op().id.is_entry() && main.image.reference.is_known() {
+        if run.op().id.is_entry() && !options_of(&spec.workload)?.is_standalone() && main.image.reference.is_known() {
             let binds = options::read::<ContainerOptions>(main.options.as_ref())?.binds(&self.0.folder);
             let mounted: Vec<_> =
                 main.volumes.keys().chain(&main.temporary).chain(binds.iter().flat_map(|bind| &bind.target)).collect();
@@ -217,6 +227,9 @@ impl Executor for EnsureService {
     }
 
     async fn execute(&self, spec: &ServiceSpec, run: &Run<'_>) -> Result<Outputs> {
+        if let Some(project) = options_of(&spec.workload)?.compose_project.filter(|_| run.adopts()) {
+            self.0.take_over(&project).await?;
+        }
         let containers = self.0.containers().await?;
         let survey = Survey::new(&self.0, &containers, spec, run)?;
         let has_clients = containers.iter().any(|other| {
@@ -228,6 +241,9 @@ impl Executor for EnsureService {
 
     /// A rollout ends only when its pods are ready. Pods that were there already are asked again.
     async fn ready(&self, spec: &ServiceSpec, run: &Run<'_>) -> Result<()> {
+        if self.0.unproven.remove(&run.op().id).is_some() {
+            return Rollout::new(&self.0, spec, run).prove(&Pod::of(&self.0.containers().await?, run)).await;
+        }
         if run.was_executed() {
             return Ok(());
         }

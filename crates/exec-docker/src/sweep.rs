@@ -95,6 +95,14 @@ impl Engine {
             self.leftovers(&observed, state)
         };
         try_join_all(leftovers.containers.iter().map(|container| self.remove(container))).await?;
+        let left: Vec<_> = self
+            .observed()
+            .containers
+            .iter()
+            .filter(|container| !leftovers.containers.contains(&container.id))
+            .cloned()
+            .collect();
+        self.sweep_side_networks(&left).await?;
         if live(state).next().is_none() {
             return self.remove_keeper().await;
         }
@@ -109,6 +117,7 @@ impl Engine {
         let (containers, mut images) = tokio::try_join!(self.containers(), self.own_images())?;
         let others = containers.iter().filter(|container| container.role() != role::LOCK);
         try_join_all(others.map(|container| self.remove(&container.id))).await?;
+        self.sweep_side_networks(&[]).await?;
         images.retain(|image| *image != self.pause_image_name());
         let files = self.names.own(role::FILES);
         tokio::try_join!(self.remove_images(&images), self.remove_network(), self.remove_volume(&files))?;

@@ -9,16 +9,33 @@ use shipway_schema::spec::{VolumeSpec, op_type, output};
 use shipway_schema::{Action, Output, Outputs, Retention};
 
 use crate::archive::Archive;
-use crate::engine::Engine;
+use crate::engine::{DockerResult, Engine};
 use crate::names::{label, role};
 use crate::options::{self, VolumeOptions};
+use crate::standalone::project_of;
 
 pub(crate) struct EnsureVolume(pub Arc<Engine>);
 
 fn outputs(volume: &Volume) -> Outputs {
-    let instance = volume.labels.get(label::INSTANCE).cloned().unwrap_or_default();
+    let instance = volume.labels.get(label::INSTANCE).unwrap_or(&volume.name).as_str();
     [(output::NAME.into(), Output::plain(volume.name.as_str())), (output::INSTANCE.into(), Output::plain(instance))]
         .into()
+}
+
+impl EnsureVolume {
+    /// The volume of another tool's that is this one's already, or that must be before a new one would hide its data.
+    /// A volume's labels cannot change, so only the record tells that it was adopted.
+    async fn foreign(&self, spec: &VolumeSpec, run: &Run<'_>) -> Result<Option<Volume>> {
+        let (own, recorded) = (
+            self.0.names.volume(&spec.name),
+            run.recorded_outputs().and_then(|outputs| outputs.get(output::NAME)).map(Output::expose),
+        );
+        let name = recorded.or(options::read::<VolumeOptions>(spec.options.as_ref())?
+            .adopts
+            .filter(|_| !self.0.observed().volumes.contains_key(&own)));
+        let Some(name) = name.filter(|name| *name != own) else { return Ok(None) };
+        self.0.docker.inspect_volume(&name).await.unless(404).cannot("look for a volume")
+    }
 }
 
 #[async_trait]
@@ -32,6 +49,13 @@ impl Executor for EnsureVolume {
 
     async fn preview(&self, spec: &VolumeSpec, run: &Run<'_>) -> Result<Preview> {
         let (name, wanted) = (self.0.names.volume(&spec.name), options::read::<VolumeOptions>(spec.options.as_ref())?);
+        if let Some(theirs) = self.foreign(spec, run).await? {
+            return match (run.recorded_outputs(), run.adopts()) {
+(Some(_), _) => Ok(Preview::unchanged(outputs(&theirs))),
+(None, true) => Ok(Preview::new(Action::Create).details([format!("adopts {} with its data, and removes Compose's containers", theirs.name)]).outputs(outputs(&theirs))),
+(None, false) => Err(Error::refused(format!("{} has its data in the volume {}, which Shipway did not make", run.op().description, theirs.name)).hint("--adopt takes it over with its data, and removes the project's Compose containers; to start empty, remove that volume")),
+};
+        }
         let found = self.0.observed().volumes.get(&name).cloned();
         self.0.check_owner("volume", &name, found.as_ref().is_none_or(|volume| self.0.names.owns(&volume.labels)))?;
         let mut preview = match found {
@@ -56,8 +80,14 @@ impl Executor for EnsureVolume {
         Ok(preview)
     }
 
-    async fn execute(&self, spec: &VolumeSpec, _: &Run<'_>) -> Result<Outputs> {
-        let (engine, VolumeOptions { driver, driver_opts }) = (&self.0, options::read(spec.options.as_ref())?);
+    async fn execute(&self, spec: &VolumeSpec, run: &Run<'_>) -> Result<Outputs> {
+        if let Some(theirs) = self.foreign(spec, run).await? {
+            if let Some(project) = project_of(&theirs) {
+                self.0.take_over(project).await?;
+            }
+            return Ok(outputs(&theirs));
+        }
+        let (engine, VolumeOptions { driver, driver_opts, .. }) = (&self.0, options::read(spec.options.as_ref())?);
         let is_plain = driver.is_none() && driver_opts.is_empty();
         let request = VolumeCreateRequest { driver, driver_opts: Some(driver_opts), ..Default::default() };
         let volume = engine.ensure_volume(&engine.names.volume(&spec.name), role::DATA, request).await?;
@@ -70,7 +100,15 @@ impl Executor for EnsureVolume {
         Ok(outputs(&volume))
     }
 
-    async fn delete(&self, spec: &VolumeSpec, _: &Run<'_>) -> Result<()> {
+    async fn delete(&self, spec: &VolumeSpec, run: &Run<'_>) -> Result<()> {
+        if let Some(adopted) = self.foreign(spec, run).await?.filter(|_| run.recorded_outputs().is_some()) {
+            return self
+                .0
+                .patient
+                .remove_volume(&adopted.name, None::<bollard::query_parameters::RemoveVolumeOptions>)
+                .await
+                .cannot(format!("remove the volume {}", adopted.name));
+        }
         let name = self.0.names.volume(&spec.name);
         // A manual job's last container, or a killed run's, would hold the volume for ever.
         for container in self

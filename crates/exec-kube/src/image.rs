@@ -97,6 +97,7 @@ impl BuildImage {
             Some(platform) => platform.to_owned(),
             None => self.0.platform().await?,
         };
+        let platform = spec.platform.clone().unwrap_or(platform);
         let name = pushed_name(&self.0.connection, spec, &platform)?;
         let is_same = |outputs: &&Outputs| {
             outputs.get(output::REFERENCE).is_some_and(|reference| reference.expose().starts_with(&format!("{name}@")))

@@ -130,7 +130,7 @@ impl Lowering<'_> {
     /// Adds the op that pulls or builds the image, unless another container has added it.
     pub fn image(&mut self, scope: &Scope<'_>, container: &Container, depth: usize) -> Option<ImageRef<Expr>> {
         let id = match container.image.as_ref()? {
-            Image::Build(build) => self.build(scope, build)?,
+            Image::Build(build) => self.build(scope, build, container.platform.clone())?,
             Image::Image(template) => match template.parts() {
                 [Part::Reference(other)] if matches!(&other.path[..], [kind, _, key] if kind == "services" && key == "image") =>
                 {
@@ -142,7 +142,7 @@ impl Lowering<'_> {
                     let name = self.find(scope, Kind::Services, &other.path[1], at)?;
                     return self.image(scope, &scope.entries.services[name].workload.main, depth + 1);
                 }
-                _ => self.pull(scope, template)?,
+                _ => self.pull(scope, template, container.platform.clone())?,
             },
         };
         Some(ImageRef { reference: Expr::output(&id, output::REFERENCE), id: Expr::output(&id, output::ID) })
@@ -160,7 +160,7 @@ impl Lowering<'_> {
         self.fixed(scope, template, place)
     }
 
-    fn pull(&mut self, scope: &Scope<'_>, template: &Template) -> Option<OpId> {
+    fn pull(&mut self, scope: &Scope<'_>, template: &Template, platform: Option<String>) -> Option<OpId> {
         let reference = self.image_text(scope, template, "an image's name")?;
         if !is_image_name(&reference) {
             let problem = Problem::new(reference.span, format!("{:?} is not an image's name", reference.value));
@@ -171,12 +171,15 @@ impl Lowering<'_> {
             );
         }
         let pinned = self.pinned_image(scope, template.span, &reference);
-        Some(self.image_op(pinned.unwrap_or(reference.value), template.span))
+        Some(self.image_op(pinned.unwrap_or(reference.value), platform, template.span))
     }
 
-    fn image_op(&mut self, reference: String, span: Span) -> OpId {
-        let id = OpId::from(format!("images.{}", Digest::of(&reference).short(12)).as_str());
-        let (description, spec) = (format!("image {reference}"), ImageSpec { reference, pinned: None });
+    fn image_op(&mut self, reference: String, platform: Option<String>, span: Span) -> OpId {
+        let id = OpId::from(
+            format!("images.{}", Digest::of(reference.clone() + platform.as_deref().unwrap_or_default()).short(12))
+                .as_str(),
+        );
+        let (description, spec) = (format!("image {reference}"), ImageSpec { reference, platform, pinned: None });
         self.add(
             Op { provides: vec!["images".into()], ..Op::new(id.clone(), op_type::ENSURE_IMAGE, description, spec) },
             span,
@@ -184,7 +187,7 @@ impl Lowering<'_> {
         id
     }
 
-    fn build(&mut self, scope: &Scope<'_>, build: &Build) -> Option<OpId> {
+    fn build(&mut self, scope: &Scope<'_>, build: &Build, platform: Option<String>) -> Option<OpId> {
         let dockerfile = build.dockerfile.as_ref().map_or("Dockerfile".into(), |path| tidy(path));
         let mut source = BuildSource { context: tidy(&build.context), dockerfile };
         let target =
@@ -197,7 +200,7 @@ impl Lowering<'_> {
         if let Some(author) = self.inputs.packages.author(build.context.span) {
             let key = format!("builds.{}", Digest::of(serde_json::json!([source, target, args]).to_string()).short(12));
             match (author.images.get(&key), &author.resolution.digest) {
-                (Some(pinned), _) => return Some(self.image_op(pinned.clone(), build.context.span)),
+                (Some(pinned), _) => return Some(self.image_op(pinned.clone(), None, build.context.span)),
                 (None, Some(_)) => {
                     return self.report(
                         Problem::new(build.context.span, "the package was pushed with no image for this build")
@@ -225,6 +228,7 @@ impl Lowering<'_> {
             withheld: self.inputs.folder.withheld.clone(),
             target,
             args,
+            platform,
             pinned: None,
         };
         let op = Op {

@@ -8,7 +8,7 @@ use shipway_schema::spec::{
     op_type, output,
 };
 use shipway_schema::stack::{Job, NamedContainer, Probe, SecretSource, Service, Workload};
-use shipway_schema::{After, EntryId, Expr, Kind, Located, Name, Op, OpId, Problem, Span};
+use shipway_schema::{After, EntryId, Expr, Kind, Located, Name, Op, OpId, Problem, Span, Stage, Tie};
 
 use crate::container::files;
 use crate::lowering::Lowering;
@@ -24,6 +24,7 @@ impl Lowering<'_> {
         };
         let spec = ServiceSpec {
             ready,
+            asks_image: matches!(service.ready, Some(Probe::Healthcheck { .. })),
             live: service.live.as_ref().and_then(|probe| self.probe(scope, service, probe)),
             ports: self.ports(name, service),
             replicas: service.replicas.as_ref().map(|count| count.value),
@@ -126,6 +127,10 @@ impl Lowering<'_> {
 
         op.after = self.requires(scope, &workload.requires);
         op.after.push(self.network());
+        let started =
+            self.requires(&Scope::root(scope.entries, false), &workload.after).into_iter().zip(&workload.after);
+        op.after
+            .extend(started.map(|(_, entry)| After::new(scope.id(entry.kind, &entry.name), Stage::Applied, Tie::Need)));
         op.files = files(spec.containers());
         op.timeout_ms = workload.timeout.map(|timeout| timeout.as_millis() as u64);
         self.add(op, workload.span);
@@ -188,6 +193,7 @@ impl Lowering<'_> {
 
     fn probe(&mut self, scope: &Scope<'_>, service: &Service, probe: &Probe) -> Option<ProbeSpec<Expr>> {
         Some(match probe {
+            Probe::Running { .. } | Probe::Healthcheck { .. } => return None,
             Probe::Exec { exec } => {
                 ProbeSpec::Exec(exec.iter().map(|word| self.public(scope, word, "a probe")).collect())
             }

@@ -90,6 +90,8 @@ pub struct VolumeSpec<D = Json> {
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct ImageSpec {
     pub reference: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub platform: Option<String>,
     /// What it stood for in a saved plan or an earlier revision, and must stand for again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pinned: Option<ImageRef<String>>,
@@ -111,6 +113,8 @@ pub struct BuildSpec {
     pub target: Option<String>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub args: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub platform: Option<String>,
     /// What it gave for a saved plan or an earlier revision. Nothing is built then.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pinned: Option<ImageRef<String>>,
@@ -119,7 +123,8 @@ pub struct BuildSpec {
 impl BuildSpec {
     /// Equal for builds that would make the same image, on any machine.
     pub fn identity(&self, platform: &str) -> Digest {
-        let fixed = [self.content.as_str(), self.target.as_deref().unwrap_or(""), platform];
+        let fixed =
+            [self.content.as_str(), self.target.as_deref().unwrap_or(""), self.platform.as_deref().unwrap_or(platform)];
         Digest::of_parts(fixed.into_iter().chain(self.args.iter().flat_map(|(key, value)| [key.as_str(), value])))
     }
 }
@@ -162,6 +167,9 @@ pub struct ServiceSpec<V: Default = Text, D: Default = Json> {
     pub ready: Option<ProbeSpec<V>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub live: Option<ProbeSpec<V>>,
+    /// With no `ready`, the image's own HEALTHCHECK is its probe, where the target has that.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub asks_image: bool,
     /// None leaves the number to the target: one, or what an autoscaler has set.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub replicas: Option<u32>,

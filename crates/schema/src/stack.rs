@@ -159,6 +159,9 @@ impl Entries {
 
 #[derive(Debug, Clone, Serialize)]
 pub struct SecretEntry {
+    /// Its file is a `.env` file, and it is this variable.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub key: Option<String>,
     #[serde(flatten)]
     pub source: SecretSource,
     #[serde(skip_serializing_if = "is_default")]
@@ -243,6 +246,8 @@ pub struct Workload {
     pub requires: Vec<Located<EntryId>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub uses: Vec<Located<String>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub after: Vec<Located<EntryId>>,
     #[serde(skip_serializing_if = "Option::is_none", serialize_with = "seconds")]
     pub stop_timeout: Option<Duration>,
     #[serde(skip_serializing_if = "Option::is_none", serialize_with = "seconds")]
@@ -292,6 +297,8 @@ pub struct Container {
     /// None after a reported problem.
     #[serde(flatten)]
     pub image: Option<Image>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub platform: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub entrypoint: Option<Vec<Template>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -394,6 +401,12 @@ pub enum Probe {
     },
     Exec {
         exec: Vec<Template>,
+    },
+    Running {
+        running: bool,
+    },
+    Healthcheck {
+        healthcheck: bool,
     },
 }
 

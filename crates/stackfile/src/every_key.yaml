@@ -9,7 +9,7 @@ parameters:
   count: { default: 2, description: how many, secret: false }
 secrets:
   a: { env: A, optional: true, only: [docker] }
-  b: { file: b.txt }
+  b: { file: b.txt, key: B }
   c: { command: [print, c] }
   d: { generate: { bytes: 8, format: base32 } }
 volumes:
@@ -46,6 +46,8 @@ services:
     sidecars: [{ name: beside, image: tool }]
     requires: [jobs.prepare]
     uses: [queue]
+    after: [services.other]
+    platform: linux/amd64
     stopTimeout: 5s
     timeout: 60s
     only: [docker]
@@ -59,6 +61,7 @@ services:
     ready: { http: /, port: http }
     live: { tcp: http }
     docker: { init: true }
+  third: { image: tool, ready: { running: true }, live: { healthcheck: true } }
   other: { image: tool, ready: { exec: [check] } }
 manifests:
   plain: { path: k8s, layer: infra, key: extra, substitute: true, force: false, prune: false, protect: true, timeout: 9s, only: [docker] }

@@ -95,6 +95,7 @@ fn secret() -> Shape {
     let fields = [
         key("env", Text, "The environment variable that holds it."),
         key("file", Text, "The file that holds it."),
+        key("key", Text, "The variable that holds it, where `file` is a .env file."),
         key("command", Command, "The program that prints it."),
         key("generate", Record::new("generate", generate).shape(), "Made once, and kept in the target."),
         key("optional", Boolean, "Go on without it if its variable or file is missing."),
@@ -151,6 +152,7 @@ fn container(title: &'static str, more: impl IntoIterator<Item = Field>) -> Shap
         key("build", build.shape(), "A folder with a Dockerfile, to build the image from."),
         key("entrypoint", Command, "Replaces the image's ENTRYPOINT, and drops its CMD."),
         key("command", Command, "Replaces the image's CMD."),
+        key("platform", Text, "The image's platform, such as linux/amd64. By default, the target's."),
         key("workdir", Text, "Replaces the image's WORKDIR."),
         key("user", Text, "Replaces the image's USER."),
         key("env", map(Text), "Environment variables."),
@@ -168,6 +170,7 @@ fn workload(title: &'static str, more: impl IntoIterator<Item = Field>) -> Shape
         key("init", named("an init container"), "Containers that run to completion first, in order."),
         key("sidecars", named("a sidecar"), "Containers that run beside it, and share its localhost."),
         requires(),
+        key("after", list(Text), "Entries, as KIND.NAME, that must have started first."),
         key("uses", list(Text), "Resources to list in resources.json, beside those that it refers to."),
         key("stopTimeout", Text, "How long it may take to stop before it is killed. By default, 10s."),
         key("timeout", Text, "How long it may take to be ready, or to complete. By default, 120s."),
@@ -197,8 +200,15 @@ fn service() -> Shape {
         key("port", Text, "For http: the port's name. By default, the one named http, or else the first."),
         key("tcp", Text, "The name of a port that must accept connections."),
         key("exec", Command, "A program in the container that must exit with 0."),
+        key("running", Boolean, "It must only stay up for 2 s."),
+        key("healthcheck", Boolean, "On Docker, the image's HEALTHCHECK if it has one. Else as `running`."),
     ];
-    let probe = Record { either: &["http", "tcp", "exec"], whole: true, ..Record::new("a probe", probe) }.shape();
+    let probe = Record {
+        either: &["http", "tcp", "exec", "running", "healthcheck"],
+        whole: true,
+        ..Record::new("a probe", probe)
+    }
+    .shape();
     let fields = [
         key("ports", map(port.shape()), "The ports that it listens on, by name."),
         key("ready", probe.clone(), "How to tell that it serves."),

@@ -16,10 +16,10 @@ mod vcs;
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use shipway_schema::stack::{Catalog, Place, Stack};
-use shipway_schema::{Name, Problem, SourceId, Sources, Span, Template};
+use shipway_schema::{Name, Problem, Secret, SourceId, Sources, Span, Template};
 use shipway_yaml::{Limits, Node, Value};
 
 use crate::decode::{Decoder, Parameters};
@@ -70,6 +70,10 @@ pub struct Loaded {
     pub built_in: Catalog,
     pub sources: Sources,
     pub problems: Vec<Problem>,
+    /// What a source of another format has read already: secrets' values, its files, and what does not carry over.
+    pub secrets: BTreeMap<String, Option<Secret>>,
+    pub files: Vec<PathBuf>,
+    pub notices: Vec<Problem>,
 }
 
 /// Reads the file at `path`. `targets` are the names that `target`, `only` and blocks may use.
@@ -93,20 +97,32 @@ pub fn load(path: &Path, selection: &Selection, targets: &[&str]) -> Loaded {
 pub fn parse(name: &str, text: &str, selection: &Selection, targets: &[&str]) -> Loaded {
     let mut loaded = Loaded::default();
     (loaded.stack, loaded.others, _) = loaded.stacks(name, text, selection, None, targets);
-
-    for (name, text) in BUILT_IN {
-        let Some(root) = loaded.document(name, text, targets) else { continue };
-        let (parameters, problems) = (&Parameters::new(), &mut loaded.problems);
-        let catalog =
-            Decoder { targets, target: "", environment: "", parameters, problems, budget: 0, met_unset: false }
-                .catalog(&root);
-        loaded.built_in.classes.extend(catalog.classes);
-        loaded.built_in.providers.extend(catalog.providers);
-    }
+    loaded.add_built_in(targets);
     loaded
 }
 
 impl Loaded {
+    /// Reads a document that another source has made, whose places are in `self.sources`.
+    pub fn translated(mut self, root: &Node, selection: &Selection, targets: &[&str]) -> Self {
+        let root = Normalizer { targets, problems: &mut self.problems }.node(&grammar::STACK, root);
+        (self.stack, self.others) =
+            Document { root: &root, targets, over: None, problems: &mut self.problems }.stacks(selection);
+        self.add_built_in(targets);
+        self
+    }
+
+    fn add_built_in(&mut self, targets: &[&str]) {
+        for (name, text) in BUILT_IN {
+            let Some(root) = self.document(name, text, targets) else { continue };
+            let (parameters, problems) = (&Parameters::new(), &mut self.problems);
+            let catalog =
+                Decoder { targets, target: "", environment: "", parameters, problems, budget: 0, met_unset: false }
+                    .catalog(&root);
+            self.built_in.classes.extend(catalog.classes);
+            self.built_in.providers.extend(catalog.providers);
+        }
+    }
+
     /// Reads one more stack file into the same sources and problems. `over` is where a package's override was written.
     pub fn stacks(
         &mut self,

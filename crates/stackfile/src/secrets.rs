@@ -41,7 +41,12 @@ pub fn read_secrets(
                     read.map_err(|error| io::Error::new(error.kind(), format!("cannot read {}: {error}", path.value)));
                 (
                     path.span,
-                    read.map(without_line_end),
+                    read.and_then(|text| {
+                        entry
+                            .key
+                            .as_ref()
+                            .map_or_else(|| Ok(without_line_end(text.clone())), |key| from_dotenv(&text, key))
+                    }),
                     "it must be a text file; its path is relative to the stack file".into(),
                 )
             }
@@ -79,6 +84,15 @@ pub fn secret_files<'a>(stacks: impl IntoIterator<Item = &'a Stack>) -> Vec<Stri
     files.sort();
     files.dedup();
     files
+}
+
+fn from_dotenv(text: &str, key: &str) -> io::Result<String> {
+    let all = shipway_dotenv::parse(text, &mut |name| std::env::var(name).ok())
+        .map_err(|(line, why)| io::Error::other(format!("line {line}: {why}")))?;
+    all.into_iter()
+        .rfind(|(name, _)| name == key)
+        .map(|(_, value)| value)
+        .ok_or_else(|| io::Error::new(io::ErrorKind::NotFound, format!("its file has no {key}")))
 }
 
 fn from_env(variable: &str) -> io::Result<String> {

@@ -44,6 +44,7 @@ pub(super) async fn check(request: &Request, targets: &Targets, json: bool) -> O
         }
         None => {}
     }
+    project.notes().iter().for_each(|(place, note)| say(format!("note: {}", plain(&format!("{place}: {note}")))));
     Ok(ExitCode::SUCCESS)
 }
 

@@ -1,10 +1,11 @@
-//! `init`: starts a stack file that deploys as it is.
+//! `init` and `import`: start a stack file that deploys as it is.
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use shipway_engine::{FILE_NAMES, Request};
+use serde_json::json;
+use shipway_engine::{FILE_NAMES, Request, Targets};
 use shipway_exec::{Error, ResultExt};
 use shipway_schema::Name;
 
@@ -30,11 +31,31 @@ pub(super) fn init(request: &Request) -> Outcome {
     let name =
         request.selection.name.clone().or_else(from_folder).map_or_else(|| "app".to_owned(), |name| name.to_string());
     let text = template(&name, std::fs::read_to_string(folder.join("Dockerfile")).ok().as_deref());
-    std::fs::File::create_new(&path)
+    create(&path, &text)
+}
+
+fn create(path: &Path, text: &str) -> Outcome {
+    std::fs::File::create_new(path)
         .and_then(|mut file| file.write_all(text.as_bytes()))
         .cannot(format_args!("write {}", path.display()))?;
     say(format!("Wrote {}. Deploy it with `shipway up`.", plain(&path.display().to_string())));
     Ok(ExitCode::SUCCESS)
+}
+
+pub(super) fn import(request: &Request, targets: &Targets, files: Vec<PathBuf>) -> Outcome {
+    let request =
+        Request { file: files.first().cloned(), more_files: files.into_iter().skip(1).collect(), ..request.clone() };
+    let (stack, path, notes) = shipway_engine::import(&request, targets)?;
+    if path.exists() {
+        return Err(Error::refused(format!("{} exists already", path.display())).hint("move it away first").into());
+    }
+    let sections = ["name", "secrets", "volumes", "jobs", "services"].into_iter().filter(|key| !stack[key].is_null());
+    let sections = sections
+        .map(|key| serde_saphyr::to_string(&json!({ key: stack[key] })))
+        .collect::<Result<Vec<_>, _>>()
+        .cannot("write YAML")?;
+    notes.iter().for_each(|(place, note)| say(format!("note: {}", plain(&format!("{place}: {note}")))));
+    create(&path, &sections.join("\n"))
 }
 
 fn template(name: &str, dockerfile: Option<&str>) -> String {

@@ -78,6 +78,11 @@ pub(super) async fn status(request: &Request, targets: &Targets, json: bool) -> 
     Ok(ExitCode::SUCCESS)
 }
 
+/// Colours could split a secret, and a secret could hold a control character.
+pub(super) fn masked(line: &str, redactor: &Redactor) -> String {
+    redactor.redact(&plain(&redactor.redact(line)))
+}
+
 pub(super) async fn logs(request: &Request, targets: &Targets, mut wanted: LogRequest) -> Outcome {
     let deployed = open_existing(request, targets).await?;
     wanted.names = wanted.names.iter().map(|name| workload(&deployed, name)).collect::<Result<_, _>>()?;
@@ -94,8 +99,7 @@ pub(super) async fn logs(request: &Request, targets: &Targets, mut wanted: LogRe
     redactor.add_state(&deployed.state);
     let mut lines = deployed.backend.logs(wanted).await?;
     while let Some(line) = lines.try_next().await? {
-        // Colours could split a secret, and a secret could hold a control character.
-        let text = redactor.redact(&plain(&redactor.redact(&line.text)));
+        let text = masked(&line.text, &redactor);
         match &only {
             Some(only) if *only == line.source => print(text),
             _ => print(format_args!("{} {text}", style(format!("{:width$} │", plain(&line.source))).dim())),

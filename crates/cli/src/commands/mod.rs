@@ -1,6 +1,7 @@
 //! One function for each command.
 
 mod deploy;
+mod dev;
 mod exec;
 mod forward;
 mod history;
@@ -56,6 +57,11 @@ pub(crate) async fn run(cli: Cli, targets: &Targets, is_tracing: bool) -> Outcom
         Command::Controller(ControllerCommand::Install { image, pull_secret, wait }) => {
             let (_folder, request) = shipway_controller::installation(request, &image, pull_secret.as_deref())?;
             deploy::run(&request, targets, &Goal::default(), waiting(wait)).await
+        }
+        Command::Import { files } => init::import(request, targets, files),
+        Command::Dev { deploy, wait } => {
+            let (goal, settings) = deploy.split();
+            dev::dev(request, targets, &goal, Settings { timeout: wait.timeout, ..settings }, is_tracing).await
         }
         Command::List { json } => history::list(request, targets, json).await,
         Command::History { json } => history::history(request, targets, json).await,

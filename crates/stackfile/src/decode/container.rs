@@ -16,6 +16,7 @@ impl Decoder<'_> {
             sidecars: self.companions(node, "sidecars", &init),
             init,
             requires: self.requires(node),
+            after: self.list_at(node, "after", |decoder, node| decoder.parsed(node, "an entry", str::parse)),
             uses: self.list_at(node, "uses", Self::text),
             stop_timeout: self.duration(node, "stopTimeout"),
             timeout: self.duration(node, "timeout"),
@@ -64,6 +65,7 @@ impl Decoder<'_> {
         });
         Container {
             image,
+            platform: self.optional_text(node, "platform").map(|platform| platform.value),
             entrypoint: node.get("entrypoint").and_then(|words| self.list(words, Self::template)),
             command: node.get("command").and_then(|words| self.list(words, Self::template)),
             workdir: node.get("workdir").and_then(|text| self.template(text)),

@@ -76,7 +76,11 @@ impl Decoder<'_> {
             }
             (_, generate) => self.generated(generate)?,
         };
-        Some(SecretEntry { source, optional, span: node.span })
+        let key = self.optional_text(node, "key");
+        if let Some(key) = key.as_ref().filter(|_| !matches!(source, SecretSource::File(_))) {
+            self.problems.push(Problem::new(key.span, "`key` goes with `file`").hint("remove it"));
+        }
+        Some(SecretEntry { key: key.map(|key| key.value), source, optional, span: node.span })
     }
 
     fn generated(&mut self, node: &Node) -> Option<SecretSource> {

@@ -81,7 +81,7 @@ impl Decoder<'_> {
     }
 
     fn probe(&mut self, node: &Node) -> Option<Probe> {
-        let (kind, value) = self.choice(node, "a probe", &["http", "tcp", "exec"])?;
+        let (kind, value) = self.choice(node, "a probe", &["http", "tcp", "exec", "running", "healthcheck"])?;
         let port = self.optional_text(node, "port");
         if let Some(port) = port.as_ref().filter(|_| kind != "http") {
             self.problems.push(Problem::new(port.span, "`port` goes with `http`").hint("remove it"));
@@ -89,6 +89,8 @@ impl Decoder<'_> {
         match kind {
             "http" => Some(Probe::Http { http: self.template(value)?, port }),
             "tcp" => Some(Probe::Tcp { tcp: self.text(value)? }),
+            "running" => self.flag(node, kind).then_some(Probe::Running { running: true }),
+            "healthcheck" => self.flag(node, kind).then_some(Probe::Healthcheck { healthcheck: true }),
             _ => match self.list(value, Self::template)? {
                 _ if value.items().is_empty() => {
                     self.report(Problem::new(value.span, "the command is empty").hint("name a program"))

@@ -1,0 +1,354 @@
+//! Reads the files of a project into one model.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use serde_json::json;
+use shipway_dotenv::interpolate;
+use shipway_schema::{Json, Problem, Sources, Span};
+use shipway_yaml::{Limits, Node, Value};
+
+use crate::forms::{absolute, as_list, long_form};
+use crate::merge::merge;
+use crate::variables::{Marks, Scope, Variable, read_file};
+use crate::{fields, is_true, items, text};
+
+const LIMITS: Limits = Limits { depth: 64, values: 500_000, text_bytes: 16 << 20 };
+const MOST_READS: usize = 1000;
+const SECTIONS: [&str; 5] = ["services", "volumes", "networks", "secrets", "configs"];
+
+pub struct Model {
+    /// Compose's name for the project.
+    pub name: String,
+    pub folder: PathBuf,
+    /// All that were read.
+    pub files: Vec<PathBuf>,
+    pub(crate) root: Json,
+    pub(crate) scope: Scope,
+    pub(crate) marks: Marks,
+    /// Where each key was written last, by its path, such as `services/web/ports`.
+    spans: HashMap<String, Span>,
+}
+
+impl Model {
+    /// The place of a key, or of the nearest one above it.
+    pub(crate) fn span(&self, path: &str) -> Span {
+        std::iter::successors(Some(path), |path| Some(path.rsplit_once('/')?.0))
+            .find_map(|path| self.spans.get(path))
+            .copied()
+            .unwrap_or_default()
+    }
+
+    /// The model with all values in it, secrets too.
+    pub fn revealed(&self) -> Json {
+        let mut root = self.root.clone();
+        let services = root["services"].as_object_mut().into_iter().flat_map(|services| services.values_mut());
+        for value in services
+            .filter_map(|service| service.get_mut("environment")?.as_object_mut())
+            .flat_map(|all| all.values_mut())
+            .filter(|value| value.is_string())
+        {
+            *value = self.marks.reveal(text(value)).into();
+        }
+        root
+    }
+}
+
+struct Loader<'a> {
+    model: Model,
+    sources: &'a mut Sources,
+    problems: &'a mut Vec<Problem>,
+    reads: usize,
+}
+
+/// Reads `files`, each over the ones before. `shell` has the environment's variables.
+pub fn read(
+    files: &[PathBuf],
+    profiles: &[String],
+    shell: impl IntoIterator<Item = (String, String)>,
+    sources: &mut Sources,
+    problems: &mut Vec<Problem>,
+) -> Model {
+    let here = std::env::current_dir().unwrap_or_default();
+    let folder =
+        absolute(&here, &files.first().map(|first| first.with_file_name("")).unwrap_or_default().to_string_lossy());
+    let model = Model {
+        name: String::new(),
+        folder: folder.clone(),
+        files: Vec::new(),
+        root: Json::Null,
+        scope: Scope::new(),
+        marks: Marks::default(),
+        spans: HashMap::new(),
+    };
+    let mut loader = Loader { model, sources, problems, reads: 0 };
+    let shell = shell.into_iter().map(|(name, value)| (name.clone(), Variable { name, value, file: None })).collect();
+    let scope = loader.scope(shell, &folder, &[]);
+    let mut root = loader.project(files, &folder, &scope);
+
+    let setting =
+        |name: &str| scope.get(name).map(|variable| variable.value.as_str()).filter(|value| !value.is_empty());
+    let from_folder = folder
+        .file_name()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .to_lowercase()
+        .replace(|c: char| !c.is_ascii_alphanumeric() && !"_-".contains(c), "");
+    loader.model.name = setting("COMPOSE_PROJECT_NAME")
+        .or(root["name"].as_str())
+        .unwrap_or(from_folder.trim_start_matches(['_', '-']))
+        .to_owned();
+    let active: Vec<_> = if profiles.is_empty() {
+        setting("COMPOSE_PROFILES").unwrap_or_default().split(',').map(str::trim).collect()
+    } else {
+        profiles.iter().map(String::as_str).collect()
+    };
+    let is_active = |service: &Json| {
+        items(&service["profiles"]).is_empty()
+            || items(&service["profiles"])
+                .iter()
+                .any(|profile| active.contains(&text(profile)) || active.contains(&"*"))
+    };
+    root["services"].as_object_mut().into_iter().for_each(|services| services.retain(|_, service| is_active(service)));
+    Model { root, scope, ..loader.model }
+}
+
+impl Loader<'_> {
+    fn report<T: Default>(&mut self, path: &str, message: String) -> T {
+        self.problems.push(Problem::new(self.model.span(path), message));
+        T::default()
+    }
+
+    /// `outer` over the variables of `files`, or else of the folder's `.env`.
+    fn scope(&mut self, outer: Scope, folder: &Path, files: &[PathBuf]) -> Scope {
+        let usual = [folder.join(".env")];
+        self.model.files.extend(usual.clone());
+        let mut scope = Scope::new();
+        for file in if files.is_empty() && usual[0].is_file() { &usual } else { files } {
+            scope.extend(
+                read_file(file, &outer)
+                    .unwrap_or_else(|why| self.report("", why))
+                    .into_iter()
+                    .map(|variable| (variable.name.clone(), variable)),
+            );
+        }
+        scope.into_iter().chain(outer).collect()
+    }
+
+    fn project(&mut self, files: &[PathBuf], folder: &Path, scope: &Scope) -> Json {
+        let (mut root, mut included) = (json!({ "services": {} }), Vec::new());
+        for file in files {
+            let document = self.file(file, folder, scope);
+            included.extend(
+                items(&document["include"]).iter().map(|entry| self.include(entry, folder, scope)).collect::<Vec<_>>(),
+            );
+            merge("", &mut root, &document);
+        }
+        for (name, service) in root["services"].as_object_mut().into_iter().flatten() {
+            self.finish(name, service, folder, scope);
+        }
+        for (section, (name, entry)) in included.iter().flat_map(|other| {
+            SECTIONS.into_iter().flat_map(|section| fields(&other[section]).map(move |entry| (section, entry)))
+        }) {
+            if root[section].get(name).is_some_and(|own| own != entry) {
+                self.report::<()>(&format!("{section}/{name}"), format!("an included file has {section}.{name} too"));
+            }
+            root[section][name] = entry.clone();
+        }
+        root.as_object_mut().map(|root| root.remove("include"));
+        root
+    }
+
+    fn include(&mut self, entry: &Json, folder: &Path, scope: &Scope) -> Json {
+        let paths = |written: &Json| {
+            as_list(written).iter().filter_map(Json::as_str).map(|path| absolute(folder, path)).collect::<Vec<_>>()
+        };
+        let files = paths(if entry.is_object() { &entry["path"] } else { entry });
+        let Some(own) = paths(&entry["project_directory"]).pop().or_else(|| Some(files.first()?.parent()?.into()))
+        else {
+            return self.report("include", "an include needs a path".into());
+        };
+        let scope = self.scope(scope.clone(), &own, &paths(&entry["env_file"]));
+        self.project(&files, &own, &scope)
+    }
+
+    /// One file, with each service merged over the one that it extends.
+    fn file(&mut self, path: &Path, folder: &Path, scope: &Scope) -> Json {
+        let mut root = self.parse(path, folder, scope);
+        let extended: Json =
+            fields(&root["services"]).map(|(name, _)| (name, self.extended(&root, name, path, scope, 0))).collect();
+        root["services"] = extended;
+        root
+    }
+
+    fn extended(&mut self, root: &Json, name: &str, file: &Path, scope: &Scope, depth: usize) -> Json {
+        let (mut service, place) = (root["services"][name].clone(), format!("services/{name}/extends"));
+        let Some(from) = service.as_object_mut().and_then(|keys| keys.remove("extends")).filter(|from| !from.is_null())
+        else {
+            return service;
+        };
+        let other = from["file"]
+            .as_str()
+            .map(|written| absolute(&std::path::absolute(file).unwrap_or_default().with_file_name(""), written));
+        let parsed = other.as_ref().map(|other| self.parse(other, &other.with_file_name(""), scope));
+        let (root, parent) = (parsed.as_ref().unwrap_or(root), text(&from["service"]));
+        if depth > 32 || !root["services"][parent].is_object() {
+            self.report::<()>(
+                &place,
+                format!("the service {parent:?} cannot be extended: it is not there, or extends itself"),
+            );
+            return service;
+        }
+        let mut base = self.extended(root, parent, other.as_deref().unwrap_or(file), scope, depth + 1);
+        merge("", &mut base, &service);
+        base
+    }
+
+    /// One file, interpolated and in its long forms.
+    fn parse(&mut self, path: &Path, folder: &Path, scope: &Scope) -> Json {
+        let mut root = json!({ "services": {} });
+        self.reads += 1;
+        self.model.files.push(path.into());
+        let read = match shipway_stackfile::read_text(path, shipway_stackfile::MOST_BYTES) {
+            Ok(_) if self.reads > MOST_READS || self.model.files.iter().filter(|file| *file == path).count() > 100 => {
+                Err("files include or extend each other without end".to_owned())
+            }
+            read => read.map_err(|error| format!("cannot read {}: {error}", path.display())),
+        };
+        let content = read.unwrap_or_else(|why| self.report("include", why));
+        let content = content.trim_start_matches('\u{feff}');
+        let source = self.sources.add(path.display().to_string(), content);
+        for document in shipway_yaml::parse(content, source, LIMITS, self.problems).unwrap_or_default() {
+            let mut document = self.convert(&document, "", scope);
+            let is_map = |value: &Json| value.is_object() || value.is_null();
+            if !document.is_object()
+                || !SECTIONS.iter().all(|section| {
+                    is_map(&document[section]) && fields(&document[section]).all(|(_, entry)| is_map(entry))
+                })
+            {
+                let wrong = SECTIONS.iter().find(|section| {
+                    !is_map(&document[section]) || !fields(&document[section]).all(|(_, entry)| is_map(entry))
+                });
+                self.report::<()>(
+                    wrong.unwrap_or(&""),
+                    format!("in {}, the file, its sections and their entries are maps", path.display()),
+                );
+                continue;
+            }
+            for (name, keys) in document["services"].as_object_mut().into_iter().flatten() {
+                for (key, value) in keys.as_object_mut().into_iter().flatten() {
+                    *value = long_form(key, value, folder).unwrap_or_else(|why| {
+                        self.report(&format!("services/{name}/{key}"), format!("in `{key}`: {why}"))
+                    });
+                }
+            }
+            for section in ["secrets", "configs"] {
+                for file in document[section]
+                    .as_object_mut()
+                    .into_iter()
+                    .flat_map(|all| all.values_mut())
+                    .filter_map(|entry| entry.get_mut("file"))
+                {
+                    *file = json!(absolute(folder, text(file)).to_string_lossy());
+                }
+            }
+            merge("", &mut root, &document);
+        }
+        root
+    }
+
+    fn convert(&mut self, node: &Node, path: &str, scope: &Scope) -> Json {
+        match &node.value {
+            Value::Null { .. } => Json::Null,
+            Value::List(list) => list.iter().map(|item| self.convert(item, path, scope)).collect(),
+            Value::Map(entries) => {
+                // Among names, an `x-` key is a name as any other.
+                let has_names = ["/environment", "/labels", "/args", "/options"].iter().any(|end| path.ends_with(end))
+                    || SECTIONS.contains(&path);
+                let kept = entries.iter().filter(|(key, _)| has_names || !key.starts_with("x-")).map(|(key, value)| {
+                    let below = if path.is_empty() { key.to_string() } else { format!("{path}/{}", key.value) };
+                    self.model.spans.insert(below.clone(), key.span);
+                    (key.to_string(), self.convert(value, &below, scope))
+                });
+                kept.collect()
+            }
+            Value::Scalar { text, .. } if text.contains('\0') => {
+                self.report(path, "text cannot hold a NUL character".into())
+            }
+            Value::Scalar { text, .. } => {
+                let (is_environment, marks) = (
+                    path.starts_with("services/") && path.split('/').nth(2) == Some("environment"),
+                    &mut self.model.marks,
+                );
+                let filled = interpolate(text, &mut |name| {
+                    scope
+                        .get(name)
+                        .map(|variable| if is_environment { marks.mark(variable) } else { variable.value.clone() })
+                });
+                filled
+                    .unwrap_or_else(|why| {
+                        self.problems.push(Problem::new(node.span, why));
+                        String::new()
+                    })
+                    .into()
+            }
+        }
+    }
+
+    /// Fills in what depends on the whole merged service.
+    fn finish(&mut self, name: &str, service: &mut Json, folder: &Path, scope: &Scope) {
+        if service.is_null() {
+            *service = json!({});
+        }
+        let (mut environment, mut known) = (serde_json::Map::new(), scope.clone());
+        for file in items(&service["env_file"])
+            .iter()
+            .filter(|file| is_true(&file["required"]) || Path::new(text(&file["path"])).exists())
+        {
+            self.model.files.push(text(&file["path"]).into());
+            for variable in read_file(Path::new(text(&file["path"])), &known)
+                .unwrap_or_else(|why| self.report(&format!("services/{name}/env_file"), why))
+            {
+                environment.insert(variable.name.clone(), self.model.marks.mark(&variable).into());
+                if !scope.contains_key(&variable.name) {
+                    known.insert(variable.name.clone(), variable);
+                }
+            }
+        }
+        for (key, value) in fields(&service["environment"]) {
+            // A list's item may have come whole from a variable.
+            let revealed = self.model.marks.reveal(key);
+            let (key, value) =
+                revealed.split_once('=').map_or((revealed.as_str(), value.clone()), |(key, value)| (key, value.into()));
+            let value = if value.is_null() {
+                scope.get(key).map(|variable| self.model.marks.mark(variable).into())
+            } else {
+                Some(value)
+            };
+            match value {
+                Some(value) => environment.insert(key.to_owned(), value),
+                None => environment.remove(key),
+            };
+        }
+        (service["environment"], service["env_file"]) = (environment.into(), Json::Null);
+        if service["build"].is_object() {
+            let args = fields(&service["build"]["args"])
+                .filter_map(|(key, value)| {
+                    Some((key.clone(), value.as_str().or_else(|| Some(&scope.get(key)?.value))?.to_owned()))
+                })
+                .collect();
+            let mut build = json!({ "context": folder.to_string_lossy(), "dockerfile": "Dockerfile" });
+            merge("", &mut build, &service["build"]);
+            (build["args"], service["build"]) = (args, Json::Null);
+            service["build"] = build;
+        }
+        for linked in items(&service["links"]).to_vec().iter().filter_map(|link| text(link).split(':').next()) {
+            if service["depends_on"][linked].is_null() {
+                service["depends_on"][linked] = json!({ "condition": "service_started", "required": "true" });
+            }
+        }
+        if fields(&service["networks"]).next().is_none() && service["network_mode"].is_null() {
+            service["networks"] = json!({ "default": {} });
+        }
+    }
+}
