@@ -46,7 +46,8 @@ fn shipment_follows_its_packages_through_faults() {
     release(&app, "one", "");
     login(name, "expired");
     let spec = json!({ "packages": [{ "from": format!("oci://{PRIVATE_REGISTRY}/{name}/app:stable") }], "pullSecrets": ["login"], "interval": "2s", "serviceAccountName": "deployer" });
-    apply(&json!({ "apiVersion": "shipway.dev/v1alpha1", "kind": "Shipment", "metadata": { "name": "app", "namespace": name }, "spec": spec }).to_string());
+    let shipment = json!({ "apiVersion": "shipway.dev/v1alpha1", "kind": "Shipment", "metadata": { "name": "app", "namespace": name }, "spec": spec }).to_string();
+    apply(&shipment);
 
     let get = |what: &str| object(&format!("{what} -n {name}"));
     let awaits = |condition: &str, status: &str, reason: &str| {
@@ -84,13 +85,13 @@ fn shipment_follows_its_packages_through_faults() {
     point_at(PRIVATE_REGISTRY);
 
     release(&app, "slow", "");
-    eventually("the job runs", || get("job slow")["spec"]["template"]["spec"]["containers"][0]["args"][1] == "8");
-    let job = get("job slow")["metadata"]["uid"].clone();
+    eventually("the job runs", || get("job app-slow")["spec"]["template"]["spec"]["containers"][0]["args"][1] == "8");
+    let job = get("job app-slow")["metadata"]["uid"].clone();
     kubectl("delete pods -n shipway-system -l app=shipway-controller --grace-period=0 --force");
     eventually("it has gone on", || {
         get("shipment app")["status"]["conditions"].to_string().contains("revision 4 is ready")
     });
-    assert_eq!(get("job slow")["metadata"]["uid"], job, "the job ran once");
+    assert_eq!(get("job app-slow")["metadata"]["uid"], job, "the job ran once");
 
     // Its account may not make this.
     app.write(
@@ -104,6 +105,10 @@ fn shipment_follows_its_packages_through_faults() {
     has("slow");
 
     kubectl(&format!("delete shipment app -n {name}"));
-    assert!(get("configmap settings").is_null() && get("job slow").is_null() && get("pvc app-data").is_object());
+    assert!(get("configmap settings").is_null() && get("job app-slow").is_null() && get("pvc app-data").is_object());
+    apply(&shipment);
+    awaits("Stalled", "True", "Empty");
+    kubectl(&format!("delete rolebinding deployer -n {name}"));
+    kubectl(&format!("delete namespace {name} --timeout 120s"));
     app.ok("down --delete-data --name shipway-controller --namespace shipway-system");
 }

@@ -20,6 +20,7 @@ macro_rules! on_both_targets {
 }
 
 mod chaos;
+mod compose;
 mod controller;
 mod docker;
 mod examples;

@@ -115,6 +115,8 @@ fn lock_pins_a_moved_tag_and_a_conflict_prints_both_paths() {
     uses(&app, "packages: { c: '@/c:2' }");
     let moved = push(&app, "c:2", &says("moved"));
     app.ok("package resolve").says(&two);
+    app.ok("check --pull always");
+    app.ok("package resolve").says(&two);
     app.ok("package update").says(&moved);
     assert!(std::fs::read_to_string(app.path().join("shipway.lock")).unwrap().contains(&moved));
 
@@ -299,4 +301,80 @@ fn signature_is_verified_by_the_real_cosign() {
     app.run("check").exits(2).says("signed with theirs.pub");
     app.edit("theirs.pub", "ours.pub");
     app.ok("check");
+}
+
+#[test]
+fn untrusted_package_gains_nothing_through_another() {
+    let app = App::new(&Docker, "");
+    let secret = format!("secrets: {{ key: {{ command: [touch, {}/ran] }} }}", app.path().display());
+    push(&app, "leaf:1", &says("leaf"));
+    push(&app, "leaf:2", &secret);
+    push(&app, "mid:1", &format!("packages: {{ leaf: {{ from: '@/leaf:1', override: {{ {secret} }} }} }}"));
+    push(&app, "mid:2", "packages: { leaf: { from: '@/leaf:1', override: { jobs: { say: { command: [id] } } } } }");
+    push(&app, "mid:3", "packages: { leaf: { from: '@/leaf:2', trusted: true } }");
+    for (packages, flags, why) in [
+        ("mid: '@/mid:1'", "", "\"mid\" may not read a secret"),
+        ("mid: '@/mid:2', leaf: { from: '@/leaf:1', trusted: true }", "", "\"mid\" may not set anything"),
+        (
+            "mid: '@/mid:3', leaf: { from: '@/leaf:1', trusted: true }",
+            " --accept-first",
+            "would give what is meant for",
+        ),
+    ] {
+        uses(&app, &format!("packages: {{ {packages} }}"));
+        app.run(&format!("plan{flags}")).exits(2).says(why);
+    }
+
+    let provider = |step: &str| {
+        format!(
+            "classes: {{ c: {{ outputs: {{ x: string }} }} }}\nproviders: {{ p: {{ class: c, {step} }} }}\nresources: {{ r: {{ class: c }} }}\noutputs: {{ x: '${{resources.r.x}}' }}"
+        )
+    };
+    let result = r#"{"outputs": {"x": "x"}, "ops": {"a": {"type": "http-check", "spec": {"url": "http://localhost:5555/v2/"}}}}"#;
+    push(
+        &app,
+        "adds:1",
+        &provider(&format!(
+            "prepare: {{ image: 'busybox:1.37', env: {{ R: '{result}' }}, command: [sh, -c, 'echo $R >$SHIPWAY_RESULT'] }}"
+        )),
+    );
+    uses(&app, "packages: { adds: '@/adds:1' }");
+    app.run("plan").exits(2).says("may not add `ops`");
+
+    push(&app, "local:1", &provider(&format!("ensure: {{ local: [touch, {}/ran] }}", app.path().display())));
+    app.write("stack.py", format!("from shipway import *\nstack = Stack()\nstack.register('packages', 'local', '{}')\nstack.wait('${{packages.local.x}}')", reference(&app, "local:1")));
+    app.stack("program: { command: [python3, stack.py] }");
+    let app = crate::programs::with_sdk(app);
+    app.run("up").exits(2).says("may not run a program");
+    assert!(!app.path().join("ran").exists());
+}
+
+#[test]
+fn folder_package_keeps_its_secret_file_and_its_data_as_a_stack_does() {
+    let app = App::new(&Docker, "packages: { lib: lib }");
+    let lib = |more: &str| {
+        app.write("lib/shipway.yaml", format!("name: lib\nsecrets: {{ key: {{ file: conf/key }} }}\nservices: {{ web: {{ image: 'busybox:1.37', command: [sleep, '1000'], stopTimeout: 0, ready: {{ exec: ['true'] }}, env: {{ KEY: '${{secrets.key}}' }}, mounts: {{ /conf: {{ file: conf }} }} }} }}\n{more}"))
+    };
+    app.write("lib/conf/key", "first-secret");
+    app.write("lib/conf/other", "plain");
+    lib("volumes: { a: {} }");
+    app.up();
+    assert_eq!(app.shell("web", "ls /conf"), "other");
+    lib("volumes: { a: {}, b: { was: a } }");
+    app.run("up").exits(2).says("another volume is, or was, \"a\"");
+    lib("volumes: { a: {}, c: {} }");
+    app.up();
+    app.write("lib/conf/key", "second-secret");
+    app.ok("rollback");
+    assert_eq!(app.shell("web", "echo $KEY"), "second-secret");
+}
+
+#[test]
+fn forgotten_or_mistyped_variant_removes_nothing() {
+    let app = App::new(&Docker, "packages: { lib: lib }\nvolumes: { own: {} }");
+    app.write("lib/shipway.yaml", "name: lib\nvariants: { big: { volumes: { data: {} } } }");
+    app.ok("up --variant big");
+    for flags in ["", " --variant bgi"] {
+        app.run(&format!("up --delete-data{flags}")).exits(2).says("the package lib is deployed");
+    }
 }

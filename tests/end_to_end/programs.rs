@@ -9,7 +9,7 @@ use crate::docker::Docker;
 use crate::examples::example;
 use crate::testbed::{free_port, printed, repository};
 
-fn with_sdk(mut app: App<'_>) -> App<'_> {
+pub fn with_sdk(mut app: App<'_>) -> App<'_> {
     app.set("PYTHONPATH", repository().join("sdk/python").to_str().unwrap());
     app.set("PYTHONDONTWRITEBYTECODE", "1");
     app
@@ -46,6 +46,33 @@ fn program_with_no_sdk_previews_incompletely_and_then_deploys() {
     app.ok("plan").says("this plan is incomplete").never_says("job toss");
     app.run("plan --out saved.plan").exits(2).says("cannot be saved");
     app.up().says("│ it is ");
+}
+
+#[test]
+fn revealed_secret_that_is_registered_is_a_secret_again() {
+    let app = program(
+        "key = stack.wait(stack.secret('key', {'generate': {}})).reveal()\nstack.output('copy', f'<{key}>')\nstack.commit()",
+    );
+    app.up();
+    let key = app.output("secrets.key");
+    assert_eq!(app.output("copy"), format!("<{key}>"));
+    app.ok("plan --json").never_says(&key);
+    app.ok("output").never_says(&key);
+}
+
+#[test]
+fn resource_that_a_program_awaits_can_be_replaced() {
+    let stack = |provider: &str| {
+        format!(
+            "classes: {{ c: {{ outputs: {{ text: string }} }} }}\nproviders: {{ p: {{ class: c, outputs: {{ text: made }} }} }}\nresources: {{ r: {{ class: c, provider: {provider} }} }}\nprogram: {{ command: [python3, stack.py] }}"
+        )
+    };
+    let app = program("print('got', stack.wait('${resources.r.text}'))\nstack.commit()");
+    app.stack(&stack("p"));
+    app.up().says("got made");
+    app.stack(&stack("external, with: { text: given }"));
+    app.run("up").exits(2).says("--replace resources.r");
+    app.ok("up --replace resources.r").says("got given");
 }
 
 #[test]

@@ -2,9 +2,11 @@
 
 #![allow(clippy::print_stdout, clippy::print_stderr)]
 
+mod bench;
 mod ci;
 mod demo;
 mod dependencies;
+mod dist;
 mod docs;
 mod image;
 mod python;
@@ -24,6 +26,8 @@ const USAGE: &str = "usage: cargo xtask TASK
                    start an executor's crate: in this workspace, or apart with a binary of its own
   image NAME [--binary FILE]
                    build the controller's image and push it as NAME
+  bench [PART...]  measure the release binary beside Compose, kubectl and Helm
+  dist             build the release archive
   docs             write the generated docs
   testbed up|down  start or remove the servers that the tests use";
 
@@ -33,12 +37,14 @@ fn main() -> Result<()> {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
     match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["demo"] => demo::run(),
+        ["bench", ref parts @ ..] => bench::run(parts),
+        ["dist"] => dist::archive(),
         ["ci"] => ci::run(),
         ["e2e", ref filters @ ..] => ci::end_to_end(filters),
         ["chaos", ref rest @ ..] => ci::chaos(rest),
         ["new-executor", name] => scaffold::in_the_workspace(name),
         ["new-executor", name, "--out", folder] => scaffold::apart(name, &here.join(folder)),
-        ["image", name] => image::push(&shell::build_release()?, name),
+        ["image", name] => image::push(&dist::binary()?, name),
         ["image", name, "--binary", binary] => image::push(&here.join(binary), name),
         ["docs"] => docs::write(&shell::build_with(ci::BUILD)?),
         ["testbed", "up"] => testbed::up(),

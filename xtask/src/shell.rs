@@ -47,11 +47,6 @@ pub fn build() -> Result<PathBuf> {
     build_with("cargo build --locked --package shipway")
 }
 
-pub fn build_release() -> Result<PathBuf> {
-    run(&mut command("cargo build --locked --release --package shipway"))?;
-    Ok(target()?.join("release/shipway"))
-}
-
 pub fn target() -> Result<PathBuf> {
     Ok(std::path::absolute(std::env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into()))?)
 }

@@ -104,7 +104,7 @@ impl PlaceArgs {
             ..Selection::default()
         };
         let mirrors = self.mirror.into_iter().filter(|(from, _)| !from.is_empty()).collect();
-        let packages = PackageOptions { pull: self.pull, accept_first: self.accept_first, credentials: None };
+        let packages = PackageOptions { pull: self.pull, accept_first: self.accept_first, ..PackageOptions::default() };
         Request {
             file: self.file.first().cloned(),
             more_files: self.file.into_iter().skip(1).collect(),
@@ -179,6 +179,10 @@ pub(crate) enum Command {
     Up {
         #[command(flatten)]
         deploy: DeployArgs,
+
+        /// Show the critical path, and what each op on it waited for
+        #[arg(long)]
+        timings: bool,
 
         #[command(flatten)]
         wait: WaitArgs,
@@ -302,6 +306,10 @@ pub(crate) enum Command {
         /// The shell
         shell: clap_complete::Shell,
     },
+
+    /// Write the man pages into a folder
+    #[command(hide = true)]
+    Man { folder: PathBuf },
 }
 
 #[derive(Subcommand)]

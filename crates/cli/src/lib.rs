@@ -17,6 +17,7 @@ mod live;
 mod plan_view;
 mod progress;
 mod terminal;
+mod timings;
 mod watch;
 
 use shipway_exec_docker::DockerTarget;

@@ -1,5 +1,7 @@
 //! Reads the files of a project into one model.
 
+use crate::merge::{CLEARED, TAGS, clear};
+use crate::project::{self, PROJECT_NAME};
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
@@ -13,7 +15,7 @@ use crate::merge::merge;
 use crate::variables::{Marks, Scope, Variable, read_file};
 use crate::{fields, is_true, items, text};
 
-const LIMITS: Limits = Limits { depth: 64, values: 500_000, text_bytes: 16 << 20 };
+pub(crate) const LIMITS: Limits = Limits { depth: 64, values: 500_000, text_bytes: 16 << 20 };
 const MOST_READS: usize = 1000;
 const SECTIONS: [&str; 5] = ["services", "volumes", "networks", "secrets", "configs"];
 
@@ -59,6 +61,8 @@ struct Loader<'a> {
     sources: &'a mut Sources,
     problems: &'a mut Vec<Problem>,
     reads: usize,
+    /// The paths of the keys with a tag, in the document that is being read.
+    cleared: Vec<String>,
 }
 
 /// Reads `files`, each over the ones before. `shell` has the environment's variables.
@@ -81,23 +85,18 @@ pub fn read(
         marks: Marks::default(),
         spans: HashMap::new(),
     };
-    let mut loader = Loader { model, sources, problems, reads: 0 };
+    let mut loader = Loader { model, sources, problems, reads: 0, cleared: Vec::new() };
     let shell = shell.into_iter().map(|(name, value)| (name.clone(), Variable { name, value, file: None })).collect();
-    let scope = loader.scope(shell, &folder, &[]);
+    let mut scope = loader.scope(shell, &folder, &[]);
+    loader.model.name = project::name(files, &folder, &scope);
+    scope.insert(
+        PROJECT_NAME.into(),
+        Variable { name: PROJECT_NAME.into(), value: loader.model.name.clone(), file: None },
+    );
     let mut root = loader.project(files, &folder, &scope);
 
     let setting =
         |name: &str| scope.get(name).map(|variable| variable.value.as_str()).filter(|value| !value.is_empty());
-    let from_folder = folder
-        .file_name()
-        .unwrap_or_default()
-        .to_string_lossy()
-        .to_lowercase()
-        .replace(|c: char| !c.is_ascii_alphanumeric() && !"_-".contains(c), "");
-    loader.model.name = setting("COMPOSE_PROJECT_NAME")
-        .or(root["name"].as_str())
-        .unwrap_or(from_folder.trim_start_matches(['_', '-']))
-        .to_owned();
     let active: Vec<_> = if profiles.is_empty() {
         setting("COMPOSE_PROFILES").unwrap_or_default().split(',').map(str::trim).collect()
     } else {
@@ -142,6 +141,7 @@ impl Loader<'_> {
             included.extend(
                 items(&document["include"]).iter().map(|entry| self.include(entry, folder, scope)).collect::<Vec<_>>(),
             );
+            clear(&mut root, "", &document);
             merge("", &mut root, &document);
         }
         for (name, service) in root["services"].as_object_mut().into_iter().flatten() {
@@ -155,7 +155,7 @@ impl Loader<'_> {
             }
             root[section][name] = entry.clone();
         }
-        root.as_object_mut().map(|root| root.remove("include"));
+        root.as_object_mut().into_iter().for_each(|root| root.retain(|key, _| key != "include" && key != CLEARED));
         root
     }
 
@@ -191,6 +191,7 @@ impl Loader<'_> {
             .as_str()
             .map(|written| absolute(&std::path::absolute(file).unwrap_or_default().with_file_name(""), written));
         let parsed = other.as_ref().map(|other| self.parse(other, &other.with_file_name(""), scope));
+        let own = root;
         let (root, parent) = (parsed.as_ref().unwrap_or(root), text(&from["service"]));
         if depth > 32 || !root["services"][parent].is_object() {
             self.report::<()>(
@@ -200,6 +201,7 @@ impl Loader<'_> {
             return service;
         }
         let mut base = self.extended(root, parent, other.as_deref().unwrap_or(file), scope, depth + 1);
+        clear(&mut base, &format!("services/{name}/"), own);
         merge("", &mut base, &service);
         base
     }
@@ -218,7 +220,8 @@ impl Loader<'_> {
         let content = read.unwrap_or_else(|why| self.report("include", why));
         let content = content.trim_start_matches('\u{feff}');
         let source = self.sources.add(path.display().to_string(), content);
-        for document in shipway_yaml::parse(content, source, LIMITS, self.problems).unwrap_or_default() {
+        for document in shipway_yaml::parse_with_tags(content, source, LIMITS, &TAGS, self.problems).unwrap_or_default()
+        {
             let mut document = self.convert(&document, "", scope);
             let is_map = |value: &Json| value.is_object() || value.is_null();
             if !document.is_object()
@@ -252,6 +255,8 @@ impl Loader<'_> {
                     *file = json!(absolute(folder, text(file)).to_string_lossy());
                 }
             }
+            document[CLEARED] = std::mem::take(&mut self.cleared).into();
+            clear(&mut root, "", &document);
             merge("", &mut root, &document);
         }
         root
@@ -265,11 +270,19 @@ impl Loader<'_> {
                 // Among names, an `x-` key is a name as any other.
                 let has_names = ["/environment", "/labels", "/args", "/options"].iter().any(|end| path.ends_with(end))
                     || SECTIONS.contains(&path);
-                let kept = entries.iter().filter(|(key, _)| has_names || !key.starts_with("x-")).map(|(key, value)| {
-                    let below = if path.is_empty() { key.to_string() } else { format!("{path}/{}", key.value) };
-                    self.model.spans.insert(below.clone(), key.span);
-                    (key.to_string(), self.convert(value, &below, scope))
-                });
+                let kept =
+                    entries.iter().filter(|(key, _)| has_names || !key.starts_with("x-")).filter_map(|(key, value)| {
+                        let below = if path.is_empty() { key.to_string() } else { format!("{path}/{}", key.value) };
+                        self.model.spans.insert(below.clone(), key.span);
+                        let value = match value.entries() {
+                            [(tag, inner)] if TAGS.contains(&&***tag) => {
+                                self.cleared.push(below.clone());
+                                Some(inner).filter(|_| &***tag == TAGS[1])?
+                            }
+                            _ => value,
+                        };
+                        Some((key.to_string(), self.convert(value, &below, scope)))
+                    });
                 kept.collect()
             }
             Value::Scalar { text, .. } if text.contains('\0') => {

@@ -15,6 +15,30 @@ fn identity(key: &str, item: &Json) -> String {
     }
 }
 
+/// The tags that clear what earlier files said of a key. With the second, its own value stands.
+pub(crate) const TAGS: [&str; 2] = ["!reset", "!override"];
+/// Where a file's model lists the paths of the keys that have one.
+pub(crate) const CLEARED: &str = "\0cleared";
+
+/// Removes from `base`, which stands at `above` in the model, the keys that `file` clears.
+pub(crate) fn clear(base: &mut Json, above: &str, file: &Json) {
+    crate::items(&file[CLEARED])
+        .iter()
+        .filter_map(|path| text(path).strip_prefix(above))
+        .for_each(|path| remove(base, path));
+}
+
+fn remove(base: &mut Json, path: &str) {
+    let Some(map) = base.as_object_mut() else { return };
+    // A label's name may have a slash in it, so the whole rest is tried first.
+    if map.remove(path).is_none()
+        && let Some((key, rest)) = path.split_once('/')
+        && let Some(below) = map.get_mut(key)
+    {
+        remove(below, rest);
+    }
+}
+
 pub(crate) fn merge(key: &str, base: &mut Json, over: &Json) {
     match (&mut *base, over) {
         (Json::Object(old), Json::Object(new)) => {

@@ -25,8 +25,8 @@ pub(crate) struct Marks(pub Vec<Variable>);
 impl Marks {
     /// Empty text is no secret, and interpolation must see that it is empty.
     pub fn mark(&mut self, variable: &Variable) -> String {
-        if variable.value.is_empty() {
-            return String::new();
+        if variable.value.is_empty() || variable.name == crate::project::PROJECT_NAME {
+            return variable.value.clone();
         }
         self.0.push(variable.clone());
         format!("{MARK}{}{MARK}", self.0.len() - 1)

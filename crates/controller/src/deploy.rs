@@ -108,6 +108,7 @@ async fn request(shipment: &Shipment, is_deleted: bool, folder: &Path, context: 
             ..Selection::default()
         },
         packages: PackageOptions {
+            keeps_pins: false,
             pull: spec.pull_policy.parse().unwrap_or_default(),
             accept_first: spec.accept_first,
             credentials: Some(json!({ "auths": logins }).to_string()),

@@ -64,5 +64,6 @@ metadata: { name: shipway-controller }
 rules:
   - { apiGroups: [shipway.dev], resources: [shipments, shipments/status], verbs: [get, list, watch, patch] }
   - { apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch] }
+  - { apiGroups: [""], resources: [namespaces], verbs: [get] }
   # All else is done as each Shipment's own account.
   - { apiGroups: [""], resources: [serviceaccounts], verbs: [impersonate] }

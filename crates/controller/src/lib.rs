@@ -1,5 +1,6 @@
 //! Keeps a cluster on the packages that its Shipments list, with the same engine as the command line.
 
+use k8s_openapi::api::core::v1::Namespace;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
@@ -97,7 +98,12 @@ async fn reconcile(object: Arc<DynamicObject>, context: Arc<Context>) -> Result<
     };
     let outcome = tokio::task::spawn_blocking(run).await.cannot("finish a run")?.cannot("start a run")?;
     tracing::info!(shipment = %shipment.name, namespace = %shipment.namespace, reason = outcome.reason, "{}", outcome.message);
-    if is_deleted && outcome.is_ready() {
+    // A namespace that is being deleted takes the account with it, and must not wait for ever for a run that needs that.
+    let is_abandoned = async || {
+        let namespace = Api::<Namespace>::all(context.client.clone()).get_metadata(&shipment.namespace).await;
+        namespace.is_ok_and(|namespace| namespace.metadata.deletion_timestamp.is_some())
+    };
+    if is_deleted && (outcome.is_ready() || is_abandoned().await) {
         context.schedule.lock().unwrap_or_else(PoisonError::into_inner).remove(&uid);
         return status.set_finalizer(false).await.map(|()| Action::await_change());
     }

@@ -1,5 +1,6 @@
 //! A deployment in its target, and the runs that change it.
 
+use crate::guards;
 use std::collections::{BTreeMap, HashSet};
 use std::sync::{Arc, Mutex};
 
@@ -97,14 +98,13 @@ impl Deployed {
         let moved = if goal.down { None } else { self.moves(project, &goal.replace, settings).await? };
         let (moved, told) = moved.map(|moved| (Some(moved.state), moved.told)).unwrap_or_default();
         let state = moved.as_ref().unwrap_or(&self.state);
-        let declared = if goal.down { project.ops() } else { self.declared(project, state, false, settings).await? };
-        let has_work = |op: &Op| goal.has_layer_of(op) && !op.id.as_str().starts_with("outputs.");
-        if !goal.down && !project.packages.all.is_empty() && project.given.is_none() && !declared.iter().any(has_work) {
-            let reasons = project.notes().into_iter().map(|(package, why)| format!("{package}: {why}")).collect();
-            return Err(Error::refused("all packages are empty here, so nothing is deployed and nothing is pruned")
-                .with_log(reasons)
-                .hint("check --variant and --layers")
-                .into());
+        let declared = if goal.down {
+            guards::with_earlier_ids(project.ops(), &project.renames)
+        } else {
+            self.declared(project, state, false, settings).await?
+        };
+        if !goal.down && project.given.is_none() {
+            guards::check_packages(project, &declared, state, &goal)?;
         }
         let plan = shipway_planner::plan(declared.clone(), project.blobs.clone(), state, &goal)?;
         let settings = &for_plan(settings, &plan, &goal, project);
@@ -116,7 +116,11 @@ impl Deployed {
             change.details.insert(0, told.clone());
         }
         previewed.writes |= moved.is_some();
-        let mut notes = if goal.down { Vec::new() } else { project.notes() };
+        let mut notes = if goal.down {
+            Vec::new()
+        } else {
+            [project.notes(), guards::check_renames(project, state, &previewed.changes)?].concat()
+        };
         let selected: HashSet<_> = plan.ops.iter().flat_map(|op| &op.provides).collect();
         let unselected = project.packages.all.iter().map(|package| &package.resolution).filter(|package| {
             !goal.layers.is_empty()

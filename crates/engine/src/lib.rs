@@ -5,6 +5,7 @@
 
 mod aside;
 mod deployed;
+mod guards;
 mod listing;
 mod prepare;
 mod program;

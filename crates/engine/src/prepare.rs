@@ -30,8 +30,13 @@ pub(crate) fn cache_folder() -> PathBuf {
 
 impl Deployed {
     /// The ops of a stack that is not whole yet, and may have mistakes in what is not asked for.
-    pub(crate) async fn lowered(&self, project: &Project, settings: &Settings) -> Result<Vec<Op>, Failure> {
-        let moved = self.moves(project, &[], settings).await?;
+    pub(crate) async fn lowered(
+        &self,
+        project: &Project,
+        replace: &[String],
+        settings: &Settings,
+    ) -> Result<Vec<Op>, Failure> {
+        let moved = self.moves(project, replace, settings).await?;
         self.declared(project, moved.as_ref().map_or(&self.state, |moved| &moved.state), true, settings).await
     }
 
@@ -66,7 +71,7 @@ impl Deployed {
             let mut lowered =
                 lower(Inputs { origins: &state.origins, prepared: &prepared, ..project.inputs(stack, &state.site) });
             if overlooks_mistakes {
-                lowered.problems.clear();
+                lowered.problems.retain(|problem| problem.is_overreach);
             }
             if lowered.problems.is_empty() && lowered.unprepared.is_empty() && lowered.unread_files.is_empty() {
                 project.adjust.iter().for_each(|adjust| lowered.ops.iter_mut().for_each(|op| adjust(op)));

@@ -19,9 +19,19 @@ const AWAITED: &str = "awaited-by-the-program";
 pub enum Rounds<'a> {
     /// Nothing: there is no deployment to look at.
     Offline,
-    Preview(&'a Deployed),
+    Preview(&'a Deployed, &'a Goal),
     /// Deploy, and show each round's plan to the function.
-    Deploy(&'a mut Deployed, &'a dyn Fn(&Summary)),
+    Deploy(&'a mut Deployed, &'a Goal, &'a dyn Fn(&Summary)),
+}
+
+impl Rounds<'_> {
+    fn against(&self) -> Option<(&Deployed, &Goal)> {
+        match self {
+            Self::Offline => None,
+            Self::Preview(deployed, goal) => Some((deployed, goal)),
+            Self::Deploy(deployed, goal, _) => Some((deployed, goal)),
+        }
+    }
 }
 
 /// Why each entry is wrong, by its ID.
@@ -74,7 +84,7 @@ impl Project {
         let completed = driver.drive(&mut monitor, &mut rounds).await;
         drop(monitor);
         match (completed, rounds) {
-            (Err(failure), Rounds::Deploy(deployed, _)) if deployed.holds_lock() => {
+            (Err(failure), Rounds::Deploy(deployed, ..)) if deployed.holds_lock() => {
                 deployed.unlock(Err(failure.after_changes())).await
             }
             (completed, _) => completed,
@@ -100,7 +110,7 @@ impl Driver<'_> {
                 drop(registered.add("outputs", &format!("{AWAITED}-{at}"), &one.value.as_str().into()));
             }
             let values = self.round(registered, awaited.len(), rounds).await?;
-            awaited.into_iter().zip(values).for_each(|(one, value)| one.answer(value));
+            awaited.into_iter().zip(values).for_each(|(one, value)| monitor.answer(one, value));
         }
         self.request.selection.additions = Some((SOURCE.into(), monitor.registered().document().0));
         let mut project = Project::load(&self.request, self.targets, self.reading)?;
@@ -146,11 +156,12 @@ impl Driver<'_> {
         rounds: &mut Rounds<'_>,
     ) -> Result<Vec<Result<Option<Output>, String>>, Failure> {
         let (mut project, left_out, in_the_file) = self.sound_part(registered.clone())?;
-        let mut ops = match rounds {
-            Rounds::Offline => project.ops(),
-            Rounds::Preview(deployed) => deployed.lowered(&project, self.settings).await?,
-            Rounds::Deploy(deployed, _) => deployed.lowered(&project, self.settings).await?,
-        };
+        let mut ops = project.ops();
+        let mut replace = Vec::new();
+        if let Some((deployed, goal)) = rounds.against() {
+            replace.extend(goal.replace.iter().filter(|entry| ops.iter().any(|op| op.id.entry() == *entry)).cloned());
+            ops = deployed.lowered(&project, &replace, self.settings).await?;
+        }
         let awaited: BTreeMap<_, _> =
             ops.extract_if(.., |op| op.id.as_str().contains(AWAITED)).map(|op| (op.id.to_string(), op)).collect();
         let names: BTreeSet<_> =
@@ -174,11 +185,12 @@ impl Driver<'_> {
         let wanted: Vec<_> = (0..count).map(|at| format!("outputs.{AWAITED}-{at}")).collect();
         let values =
             wanted.iter().map(|id| awaited.get(id).map(|op| op.spec["value"].clone()).unwrap_or_default()).collect();
+        let goal = if goal.names.is_empty() { goal } else { Goal { replace, ..goal } };
         project.given = Some(if goal.names.is_empty() { Vec::new() } else { ops });
         let resolved = match rounds {
             Rounds::Offline => Resolved::new(&values, &NothingKnown),
-            Rounds::Preview(deployed) => deployed.evaluate(&project, &goal, self.settings, &values).await?,
-            Rounds::Deploy(deployed, announce) => {
+            Rounds::Preview(deployed, _) => deployed.evaluate(&project, &goal, self.settings, &values).await?,
+            Rounds::Deploy(deployed, _, announce) => {
                 if !goal.names.is_empty() {
                     deployed
                         .run_round(&project, &goal, self.settings, |summary| {

@@ -41,8 +41,8 @@ pub struct Project {
     pub(crate) secrets: BTreeMap<String, Option<Secret>>,
     pub(crate) blobs: Blobs,
     pub packages: Packages,
-    /// What a Compose file has that does not carry over, each with its place.
-    notices: Vec<(String, String)>,
+    /// Each with what it is about, such as the place in a Compose file of what does not carry over.
+    pub(crate) notices: Vec<(String, String)>,
     /// The files that the stack was read from.
     pub(crate) files: Vec<PathBuf>,
     /// Its program was told that a value is not known, so it may have left something out.
@@ -109,9 +109,10 @@ impl Project {
         project.notices =
             notices.iter().map(|notice| (place(notice).unwrap_or_default(), notice.message.clone())).collect();
         project.files = [files, vec![path]].concat();
-        project.folder.withheld = secret_files(project.stack.iter().chain(&others));
+        project.folder.withheld = secret_files(project.stacks().map(|(_, stack, _)| stack).chain(&others));
         project.read_manifests(&mut sources, &mut problems);
         problems.extend(project.read_folder());
+        refuse_overreach(&problems, &sources)?;
         // What another environment takes from the folder or the machine need not be here.
         let (folder, packages) = (Folder { manifests: BTreeMap::new(), ..project.folder.clone() }, Packages::NONE);
         problems.extend(others.iter().flat_map(|stack| {
@@ -172,7 +173,7 @@ impl Project {
         if stack.packages.is_empty() {
             return Ok(());
         }
-        let before = loaded.problems.len();
+
         self.packages = shipway_package::read(
             &source::fetcher(request, Some(folder))?,
             stack,
@@ -181,13 +182,7 @@ impl Project {
             &targets.names(),
             loaded,
         )?;
-        // Nothing of a package is read or run while it may have reached too far.
-        if loaded.problems[before..].iter().any(|problem| problem.message.contains(" may not ")) {
-            return Err(Failure::Input(
-                in_order(std::mem::take(&mut loaded.problems)),
-                std::mem::take(&mut loaded.sources),
-            ));
-        }
+        refuse_overreach(&loaded.problems, &loaded.sources)?;
         for (name, own) in
             self.packages.all.iter().filter_map(|package| Some((&package.resolution.name, package.stack.as_ref()?)))
         {
@@ -382,13 +377,7 @@ impl Project {
 
     /// Names the blocks that are for other targets, and the manifests that are empty.
     pub fn notes(&self) -> Vec<(String, String)> {
-        if let Some(command) = self.command.as_ref().filter(|command| command.starts_with("rollback")) {
-            return vec![(
-                command.clone(),
-                "it uses today's secrets, leaves resources and volumes alone, and runs no job".into(),
-            )];
-        }
-        let Some(entries) = self.stack.as_ref().map(|stack| &stack.entries) else { return Vec::new() };
+        let Some(entries) = self.stack.as_ref().map(|stack| &stack.entries) else { return self.notices.clone() };
         let services =
             entries.services.iter().map(|(name, service)| (format!("service {name}"), &service.workload.main.blocks));
         let jobs = entries.jobs.iter().map(|(name, job)| (format!("job {name}"), &job.workload.main.blocks));
@@ -419,6 +408,15 @@ impl Project {
                 (name.as_str().replacen('.', " ", 1), "skipped, since there is no object in it".into())
             }))
             .collect()
+    }
+}
+
+/// Nothing of a stack is read or run once a package has reached too far.
+fn refuse_overreach(problems: &[Problem], sources: &Sources) -> Result<(), Failure> {
+    if problems.iter().any(|problem| problem.is_overreach) {
+        Err(Failure::Input(in_order(problems.to_vec()), sources.clone()))
+    } else {
+        Ok(())
     }
 }
 

@@ -40,6 +40,8 @@ pub struct SavedPlan {
     variant: Option<String>,
     /// A stack file with only the secrets' sources.
     secrets: Json,
+    /// The files in the stack's folder that `local` steps name. Such a step runs where the plan is applied.
+    local_files: BTreeSet<String>,
     changes: Vec<Change>,
     ops: Vec<Op>,
     files: Blobs,
@@ -59,6 +61,20 @@ fn harm(change: &Change) -> Vec<&'static str> {
     let actions = [(Action::Destroy, "delete the data of"), (Action::Remove, "remove"), (Action::Replace, "replace")];
     let downtime = (change.impact == Some(Impact::Downtime)).then_some("stop");
     actions.into_iter().filter(|(action, _)| *action == change.action).map(|(_, verb)| verb).chain(downtime).collect()
+}
+
+fn local_files(prepared: &Prepared, folder: &Path) -> BTreeSet<String> {
+    let changed: HashSet<_> =
+        prepared.changes().iter().filter(|change| change.alters()).map(|change| &change.op).collect();
+    let steps = prepared
+        .plan
+        .ops
+        .iter()
+        .filter(|op| changed.contains(&op.id))
+        .map(|op| &op.spec["ensure"])
+        .filter(|step| step["local"] == true);
+    let words = steps.flat_map(|step| step["entrypoint"].as_array().into_iter().flatten()).filter_map(Json::as_str);
+    words.filter(|word| folder.join(word).is_file()).map(str::to_owned).collect()
 }
 
 impl Deployed {
@@ -145,6 +161,7 @@ impl Deployed {
             vcs: project.folder.vcs.clone(),
             variant: project.packages.all.iter().find_map(|package| package.resolution.variant.clone()),
             secrets: json!({ "name": stack["name"], "secrets": stack["secrets"], "manifests": manifests, "packages": packages, "environments": { connection.deployment.environment.as_str(): {} } }),
+            local_files: local_files(&prepared, &connection.folder),
             changes: prepared.changes().iter().filter(|change| change.action != Action::None).cloned().collect(),
             ops: pinned.given.unwrap_or_default(),
             files: project.blobs.clone(),
@@ -257,6 +274,11 @@ impl SavedPlan {
             .as_deref()
             .map(|path| if path.is_dir() { path.to_owned() } else { path.with_file_name("") })
             .unwrap_or_default();
+        if let Some(file) = self.local_files.iter().find(|file| !folder.join(file).is_file()) {
+            return Err(Error::refused(format!("a `local` step of the plan needs {file}, which is not here"))
+                .hint("apply it in the stack's folder, or name that with -f")
+                .into());
+        }
         let request = Request {
             file: Some(folder.join(FILE_NAMES[0])),
             text: Some(format!("{:#}", self.secrets)),

@@ -169,7 +169,7 @@ fn recorded_state(record: &Record) -> (String, String) {
     let state = match record.presence {
         Presence::Kept => "kept",
         _ if record.attempt.is_some() => "unfinished",
-        _ if record.op.op_type == op_type::APPLY_OBJECT => "applied",
+        _ if record.op.op_type == op_type::APPLY_OBJECT || record.op.id.as_str().starts_with("ops.") => "applied",
         _ => "ready",
     };
     (state.into(), notes.into_iter().filter(|note| !note.is_empty()).collect::<Vec<_>>().join(", "))

@@ -1,5 +1,6 @@
 //! Deploys to a Docker engine, 20.10 or newer, through its API alone: the engine may be on another machine.
 
+mod adoption;
 mod archive;
 mod backend;
 mod build;

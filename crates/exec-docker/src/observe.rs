@@ -62,7 +62,7 @@ impl Container {
         self.detail.strip_prefix("Exited (")?.split_once(')')?.0.parse().ok()
     }
 
-    fn new(summary: ContainerSummary, network: &str) -> Self {
+    pub fn new(summary: ContainerSummary, network: &str) -> Self {
         let networks = summary.network_settings.and_then(|settings| settings.networks).unwrap_or_default();
         Self {
             id: summary.id.unwrap_or_default(),

@@ -298,7 +298,8 @@ mod tests {
             "cap_add": ["a"], "cap_drop": ["a"], "devices": ["/dev/a"], "dns": ["a"], "extra_hosts": ["a=b"], "group_add": ["a"],
             "hostname": "a", "init": true, "labels": { "a": "b" }, "logging": { "driver": "a" }, "pids_limit": 1, "privileged": true,
             "read_only": true, "security_opt": ["a"], "shm_size": "1m", "stop_signal": "a", "sysctls": { "a": "b" }, "tmpfs": ["/a"],
-            "ulimits": { "a": 1 }, "update": "stop-first", "volumes": ["./a:/b:ro"],
+            "compose_project": "a", "container_name": "aa", "network_mode": "host", "networks": { "a": {} }, "ports": ["a"],
+            "restart": "no", "stdin_open": true, "tty": true, "ulimits": { "a": 1 }, "update": "stop-first", "volumes": ["./a:/b:ro"],
         });
         let effect = |block: Json| {
             let (options, mut body) = (read::<ContainerOptions>(Some(&block)).unwrap(), ContainerCreateBody::default());

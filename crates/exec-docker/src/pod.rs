@@ -336,6 +336,18 @@ impl Engine {
     /// Removes every pod of the run's op.
     pub async fn remove_workload(&self, run: &Run<'_>) -> Result<()> {
         run.release_slot();
-        self.remove_pods(&Pod::of(&self.containers().await?, run)).await
+        let pods = Pod::of(&self.containers().await?, run);
+        self.remove_pods(&pods).await?;
+        let unnamed =
+            pods.iter().flat_map(Pod::seen).flat_map(|container| &container.unnamed).filter(|_| run.may_delete_data());
+        for (_, name) in unnamed.collect::<Vec<_>>() {
+            self.patient
+                .remove_volume(name, None::<bollard::query_parameters::RemoveVolumeOptions>)
+                .await
+                .unless(404)
+                .unless(409)
+                .cannot("remove a volume")?;
+        }
+        Ok(())
     }
 }

@@ -21,7 +21,7 @@ use crate::service::Survey;
 use crate::standalone::options_of;
 
 /// How long a service with no probe must stay up.
-const STAYS_UP: Duration = Duration::from_secs(2);
+pub(crate) const STAYS_UP: Duration = Duration::from_secs(2);
 /// A client that looked up the old address, and whose first packet fell into the reconnection, resends it after 1 s.
 const DRAIN: Duration = Duration::from_millis(1200);
 
@@ -61,6 +61,7 @@ impl<'a> Rollout<'a> {
             .collect();
         let serving = if survey.stops_first { &[][..] } else { &survey.outgoing };
 
+        let twins = engine.twins(&self.spec.workload, run).await?;
         let create = async |&replica: &u32| {
             // Clients that keep an address, as nginx does, find the new pod where the old one was.
             let vacated = survey.wrecks.iter().chain(survey.outgoing.iter().filter(|_| survey.stops_first));
@@ -76,8 +77,8 @@ impl<'a> Rollout<'a> {
                 .chain(&survey.resting)
                 .chain(&survey.wrecks)
                 .find(|pod| pod.replica == replica && pod.is_standalone());
-            let inherited =
-                earlier.into_iter().flat_map(Pod::seen).flat_map(|container| container.unnamed.clone()).collect();
+            let earlier = earlier.and_then(|pod| pod.seen().next()).or(twins.get(replica as usize - 1));
+            let inherited = earlier.map(|container| container.unnamed.clone()).unwrap_or_default();
             let is_named = serving.is_empty() && survey.current.is_empty();
             let placement = Placement {
                 replica,
@@ -94,6 +95,7 @@ impl<'a> Rollout<'a> {
             .collect::<Result<Vec<_>>>()
             .map_err(|error| self.with_notes(error, !survey.outgoing.is_empty()))?;
 
+        try_join_all(twins.iter().map(|twin| engine.remove_with(&twin.id, false)).collect::<Vec<_>>()).await?;
         if !halted.is_empty() {
             run.progress("stopping the previous version");
             try_join_all(halted.iter().map(|pod| engine.stop_pod(pod)).collect::<Vec<_>>()).await?;

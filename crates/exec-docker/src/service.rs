@@ -1,5 +1,6 @@
 //! Keeps a service's pods as its spec says. This file decides what must change; `rollout` changes it.
 
+use crate::rollout::STAYS_UP;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -154,6 +155,29 @@ impl EnsureService {
         Ok(())
     }
 
+    /// To Compose, a service may do its work and end. One that ended well and at once was not stopped by anybody.
+    async fn has_done_its_work(&self, spec: &ServiceSpec, survey: &Survey) -> bool {
+        let ([pod], [_], None) = (&survey.wrecks[..], &survey.missing[..], &spec.ready) else { return false };
+        let Some(main) =
+            pod.seen().find(|main| pod.is_standalone() && pod.version == survey.version && main.exit_code() == Some(0))
+        else {
+            return false;
+        };
+        let state = self
+            .0
+            .docker
+            .inspect_container(&main.id, None)
+            .await
+            .ok()
+            .and_then(|found| found.state)
+            .unwrap_or_default();
+        let [started, finished] =
+            [state.started_at, state.finished_at].map(|time| time?.parse::<jiff::Timestamp>().ok());
+        started
+            .zip(finished)
+            .is_some_and(|(started, finished)| finished.duration_since(started).unsigned_abs() < STAYS_UP)
+    }
+
     /// Says which keys do not apply here, and which data would not last.
     async fn notes(&self, spec: &ServiceSpec, run: &Run<'_>) -> Result<Vec<String>> {
         let mut notes = Vec::new();
@@ -195,8 +219,9 @@ impl Executor for EnsureService {
         let containers = self.0.observed().containers.clone();
         let survey = Survey::new(&self.0, &containers, spec, run)?;
         let is_unfinished = run.record().is_some_and(|record| record.attempt.is_some());
-        let is_settled =
-            survey.missing.is_empty() && survey.outgoing.is_empty() && survey.wrecks.is_empty() && !is_unfinished;
+        let is_whole =
+            survey.missing.is_empty() && survey.wrecks.is_empty() || self.has_done_its_work(spec, &survey).await;
+        let is_settled = is_whole && survey.outgoing.is_empty() && !is_unfinished;
 
         let is_probed_anew = run.differences().iter().any(|difference| difference.path[0] == "ready");
         let mut preview = if is_settled && !is_probed_anew {
@@ -222,6 +247,9 @@ impl Executor for EnsureService {
             preview.impact = Some(Impact::Downtime);
             preview.details.extend(survey.rivals.iter().map(|rival| format!("takes over from {}", rival.op)));
         }
+        preview.details.extend(
+            self.0.twins(&spec.workload, run).await?.iter().map(|twin| format!("takes over from {}", twin.name)),
+        );
         preview.notes = self.notes(spec, run).await?;
         Ok(preview)
     }

@@ -8,10 +8,9 @@ use std::net::SocketAddr;
 
 use bollard::models::{
     ContainerCreateBody, EndpointSettings, Mount, MountType, NetworkCreateRequest, NetworkingConfig, PortBinding,
-    RestartPolicy, Volume,
+    RestartPolicy,
 };
-use bollard::query_parameters::{ListContainersOptions, ListNetworksOptions, RenameContainerOptions};
-use futures::future::try_join_all;
+use bollard::query_parameters::{ListNetworksOptions, RenameContainerOptions};
 use shipway_exec::{Result, Run};
 use shipway_schema::spec::{WorkloadSpec, op_type};
 
@@ -20,8 +19,6 @@ use crate::names::{label, role};
 use crate::observe::Container;
 use crate::options::{self, ContainerOptions, NetworkOptions};
 use crate::pod::{Placement, Pod};
-
-const PROJECT: &str = "com.docker.compose.project";
 
 pub(crate) fn options_of(workload: &WorkloadSpec) -> Result<ContainerOptions> {
     options::read(workload.main.options.as_ref())
@@ -162,28 +159,4 @@ impl Engine {
             .await
             .cannot(format!("name a container {name}"))
     }
-
-    /// Stops and removes the containers that Compose has for the project. Their volumes stay.
-    pub async fn take_over(&self, project: &str) -> Result<()> {
-        let filters = Some(
-            [("label".to_owned(), vec![format!("{PROJECT}={project}"), "com.docker.compose.oneoff".to_owned()])].into(),
-        );
-        let theirs = self
-            .docker
-            .list_containers(Some(ListContainersOptions { all: true, filters, ..Default::default() }))
-            .await
-            .cannot("list Compose's containers")?;
-        let retire = async |id: String| {
-            self.stop(&id).await?;
-            self.remove_with(&id, false).await
-        };
-        try_join_all(theirs.into_iter().filter_map(|container| container.id).map(retire).collect::<Vec<_>>())
-            .await
-            .map(drop)
-    }
-}
-
-/// The Compose project that made a volume.
-pub(crate) fn project_of(volume: &Volume) -> Option<&str> {
-    volume.labels.get(PROJECT).map(String::as_str)
 }

@@ -8,11 +8,11 @@ use shipway_exec::{Error, Executor, Preview, Result, Run};
 use shipway_schema::spec::{VolumeSpec, op_type, output};
 use shipway_schema::{Action, Output, Outputs, Retention};
 
+use crate::adoption::project_of;
 use crate::archive::Archive;
 use crate::engine::{DockerResult, Engine};
 use crate::names::{label, role};
 use crate::options::{self, VolumeOptions};
-use crate::standalone::project_of;
 
 pub(crate) struct EnsureVolume(pub Arc<Engine>);
 

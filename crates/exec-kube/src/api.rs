@@ -236,7 +236,9 @@ impl Api {
     pub async fn list(&self, path: &str, only_metadata: bool) -> Reply<(Vec<Json>, String)> {
         let (mut all, mut token) = (Vec::new(), String::new());
         loop {
-            let next = format!("{path}&limit={PAGE}&continue={}", encoded(&token));
+            // What is asked for by label is the deployment's own, and comes in one round trip however much it is.
+            let limit = if path.contains("labelSelector=") { 0 } else { PAGE };
+            let next = format!("{path}&limit={limit}&continue={}", encoded(&token));
             let mut page = match self.dated(Method::GET, &next, accept(only_metadata, true), None).await {
                 Err(failure) if failure.code == 410 && !token.is_empty() => {
                     (all, token) = (Vec::new(), String::new());

@@ -101,6 +101,9 @@ impl Fetcher {
         let Some((path, before)) = &self.locked else { return Ok(()) };
         let mut lock = before.clone();
         lock.packages.extend(self.learned.lock().unwrap_or_else(PoisonError::into_inner).clone());
+        if self.options.keeps_pins {
+            lock.packages.extend(before.packages.clone());
+        }
         if lock == *before { Ok(()) } else { lock.write(path) }
     }
 

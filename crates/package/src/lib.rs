@@ -27,6 +27,8 @@ pub struct Options {
     pub pull: Pull,
     /// Of two digests of one name, take the first and do not refuse.
     pub accept_first: bool,
+    /// Leave the pins that the lock file has as they are, whatever is pulled.
+    pub keeps_pins: bool,
     /// A Docker `config.json`, in the place of the user's. The cache is then shared only with runs that have the same.
     pub credentials: Option<String>,
 }

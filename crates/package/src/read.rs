@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
+use std::path::PathBuf;
 
 use shipway_exec::{Error, Result};
 use shipway_schema::manifest::ManifestSource;
@@ -20,6 +21,8 @@ struct Given {
     parameters: BTreeMap<String, Template>,
     over: Option<Span>,
     is_trusted: bool,
+    /// Where its parameters and its override were written.
+    spans: Vec<Span>,
 }
 
 /// The name of the package at an `oci://` reference.
@@ -56,10 +59,10 @@ pub fn read(
     let (nodes, roots) =
         block_on(async || Resolver { fetcher, selection: &selection, targets }.resolve(stack, folder).await)?;
     fetcher.save_lock()?;
-    let (mut given, mut all) = (HashMap::new(), Vec::new());
+    let (mut given, mut all, mut steering) = (HashMap::new(), Vec::new(), Vec::new());
     pass_on(stack, "", true, &roots, &mut given, &mut loaded.problems);
     for node in nodes {
-        let (name, Given { parameters, over, is_trusted }) =
+        let (name, Given { parameters, over, is_trusted, spans }) =
             (node.resolution.name.clone(), given.remove(&node.resolution.name).unwrap_or_default());
         let selection =
             Selection { as_package: Some((stack.environment.name.clone(), parameters)), ..selection.clone() };
@@ -67,6 +70,7 @@ pub fn read(
             loaded.stacks(file, text, &selection, over, targets)
         });
         let is_trusted = is_trusted || matches!(node.address, Address::Folder(_));
+        steering.extend(spans.into_iter().filter(|_| is_trusted));
         let mut package = Package {
             resolution: node.resolution,
             stack: read,
@@ -85,10 +89,33 @@ pub fn read(
                 );
             }
         }
-        loaded.problems.extend(overreach(&package));
+
         all.push(package);
     }
-    Ok(Packages { all, roots })
+    let mut packages = Packages { all, roots };
+    loaded.problems.extend(overreach(&packages, &steering));
+    place_secret_files(&mut packages, folder);
+    Ok(packages)
+}
+
+/// A secret's path is relative to the file that names it, which for an override is not the package's.
+fn place_secret_files(packages: &mut Packages, root: &Path) {
+    let folders: HashMap<_, _> = packages.all.iter().map(|package| (package.source, package.folder.clone())).collect();
+    for secret in packages
+        .all
+        .iter_mut()
+        .flat_map(|package| &mut package.stack)
+        .flat_map(|stack| stack.entries.secrets.values_mut())
+    {
+        if let SecretSource::File(path) = &mut secret.source {
+            path.value = folders
+                .get(&path.span.source)
+                .map_or(root, PathBuf::as_path)
+                .join(&path.value)
+                .to_string_lossy()
+                .into_owned();
+        }
+    }
 }
 
 fn pass_on(
@@ -106,6 +133,7 @@ fn pass_on(
                 .hint("a deployment has one instance of it; set that in one place")
         };
         given.is_trusted |= is_trusted && entry.trusted;
+        given.spans.extend(entry.parameters.values().map(|value| value.span).chain(entry.override_at));
         if let Some(span) = entry.override_at
             && given.over.replace(span).is_some()
         {
@@ -131,11 +159,22 @@ fn pass_on(
 }
 
 /// What no package may have, and what only a trusted one may. The planner checks what it alone can see.
-fn overreach(package: &Package) -> Vec<Problem> {
-    let Some(stack) = &package.stack else { return Vec::new() };
-    let program = stack.program.iter().map(|program| {
+///
+/// Each thing is judged by who wrote it, since an override puts one file's words into another's stack. `steering` is
+/// where trusted packages are given parameters and overrides.
+fn overreach(packages: &Packages, steering: &[Span]) -> Vec<Problem> {
+    let stacks = || packages.all.iter().flat_map(|package| &package.stack);
+    let programs = stacks().flat_map(|stack| &stack.program).map(|program| {
         Problem::new(program.command.span, "a package cannot have a program").hint("write its entries in the file")
     });
+    let steering = steering.iter().map(|span| (*span, "set anything of a package that is trusted"));
+    let distrusted = stacks().flat_map(reaches).chain(steering).filter_map(|(span, what)| {
+        Some(packages.author(span).filter(|author| !author.is_trusted)?.distrusted(span, what))
+    });
+    programs.chain(distrusted).collect()
+}
+
+fn reaches(stack: &Stack) -> Vec<(Span, &'static str)> {
     let read_here = stack.entries.secrets.values().filter_map(|secret| match &secret.source {
         SecretSource::Env(text) | SecretSource::File(text) => Some(text.span),
         SecretSource::Command(words) => Some(words.span),
@@ -159,13 +198,5 @@ fn overreach(package: &Package) -> Vec<Problem> {
         .values()
         .chain(stack.providers.values().flat_map(|provider| provider.entries.ops.values()))
         .map(|op| (op.op_type.span, "have `ops`, whose executors run on this machine"));
-    let reaches = read_here.map(|span| (span, "read a secret from this machine")).chain(outside).chain(ops);
-    program
-        .chain(
-            reaches
-                .filter(|_| !package.is_trusted)
-                .filter(|(span, _)| span.source >= package.source)
-                .map(|(span, what)| package.distrusted(span, what)),
-        )
-        .collect()
+    read_here.map(|span| (span, "read a secret from this machine")).chain(outside).chain(ops).collect()
 }

@@ -38,6 +38,8 @@ pub(crate) struct Node {
 
 #[derive(Clone)]
 pub(crate) struct Edge {
+    /// See [`Dependency::vouches`].
+    pub vouches: bool,
     pub from: String,
     pub address: Address,
 }
@@ -73,13 +75,13 @@ impl Resolver<'_> {
                 Error::refused(format!("cannot read the package {from}: {error}"))
                     .hint("write a folder, or oci://REGISTRY/NAME:TAG")
             })?;
-            return Ok(Edge { from, address: Address::Folder(found) });
+            return Ok(Edge { from, vouches: entry.vouches(), address: Address::Folder(found) });
         }
         let (repository, pin) = (self.fetcher.reference(&from), self.fetcher.pin(&from).await?);
         if let Some(key) = &entry.key {
             signature::verify(&repository.at(&pin.digest), key, folder, &self.fetcher.cache.0).await?;
         }
-        Ok(Edge { from, address: Address::Registry(repository, pin) })
+        Ok(Edge { from, vouches: entry.vouches(), address: Address::Registry(repository, pin) })
     }
 
     /// Its mistakes are reported when it is read for good.
@@ -171,6 +173,7 @@ impl Resolver<'_> {
             None => top.children().is_empty().then(|| top.clone()),
         };
         let edge_to = |child: &Descriptor| Edge {
+            vouches: false,
             from: annotation(child.annotations(), FROM).unwrap_or_default().to_owned(),
             address: Address::Registry(
                 repository.clone(),
@@ -189,12 +192,10 @@ impl Resolver<'_> {
         let file = format!("{} ({})", node.resolution.name, edge.from);
         for (name, entry) in self.skim(&file, &config.stack).map(|stack| stack.packages).unwrap_or_default() {
             let child = dependencies.iter().find(|child| annotation(child.annotations(), FROM) == Some(&entry.from));
-            node.children.push((
-                name,
-                edge_to(child.ok_or_else(|| {
-                    Error::refused(format!("{} does not pin its dependency {}", edge.from, entry.from.value))
-                })?),
-            ));
+            let child = child.ok_or_else(|| {
+                Error::refused(format!("{} does not pin its dependency {}", edge.from, entry.from.value))
+            })?;
+            node.children.push((name, Edge { vouches: entry.vouches(), ..edge_to(child) }));
         }
         let place = |image: &Image| {
             format!(
@@ -289,6 +290,13 @@ impl Walk<'_> {
                         "the package {name} has two versions:\n{there}: {first}\n{here}: {identity}"
                     ));
                     return Err(error.hint("make them agree, or keep the first with --accept-first"));
+                }
+                Some((first, there)) if *first != identity && edge.vouches => {
+                    let error =
+                        Error::refused(format!("--accept-first would give what is meant for {here} to {there}"));
+                    return Err(error.hint(
+                        "an entry with `trusted`, `key` or a reference in its parameters must come first, or agree",
+                    ));
                 }
                 Some(_) => {}
                 None => {

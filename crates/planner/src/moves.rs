@@ -40,10 +40,17 @@ pub fn renames(stack: &Stack, package: Option<&Name>) -> BTreeMap<String, String
 impl Lowering<'_> {
     pub fn check_renames(&mut self) {
         let mut seen = HashSet::new();
-        for (kind, _, was) in renamed(self.inputs.stack) {
-            if self.ops.contains_key(format!("{}.{}", kind.plural(), was.value).as_str())
-                || !seen.insert((kind, &was.value))
-            {
+        let packages = self
+            .inputs
+            .packages
+            .all
+            .iter()
+            .filter_map(|package| Some((Some(&package.resolution.name), package.stack.as_ref()?)));
+        let all = packages.chain([(None, self.inputs.stack)]).flat_map(|(package, stack)| {
+            renamed(stack).map(move |(kind, _, was)| (entry_id(package, kind, was), kind, was))
+        });
+        for (earlier, kind, was) in all {
+            if self.ops.contains_key(&earlier) || !seen.insert(earlier) {
                 let problem =
                     Problem::new(was.span, format!("another {} is, or was, {:?}", kind.singular(), was.as_str()));
                 self.out.problems.push(problem.hint("deploy the rename first, and remove `was` before the name is used again. A default input is declared by what needs it"));

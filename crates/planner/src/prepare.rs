@@ -74,6 +74,9 @@ impl Lowering<'_> {
             self.out.unprepared.insert(key, Preparation { ops });
             return None;
         };
+        if !result.entries.ops.is_empty() {
+            self.forbid_untrusted(step.span, "add `ops` from a `prepare` step")?;
+        }
         spec.prepared.insert(key, result.text.clone());
 
         let inner = Scope {

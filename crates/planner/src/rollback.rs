@@ -40,9 +40,27 @@ pub fn rollback(state: &State, revision: Option<u64>) -> Result<(u64, Vec<Op>, B
 
     // Kept data that the revision's services need is brought back. What was deleted cannot be.
     let mut pending = running;
+    let data: Vec<_> = earlier
+        .iter()
+        .filter(|op| [op_type::ENSURE_VOLUME, op_type::INVOKE_PROVIDER].contains(&op.op_type.as_str()))
+        .collect();
     while let Some(op) = pending.pop() {
         if ops.insert(op.id.clone(), op.clone()).is_some() {
             continue;
+        }
+        let is_other_data = |then: &&Op| {
+            let stored_as = |op: &Op| op.spec[if op.op_type == op_type::ENSURE_VOLUME { "name" } else { "id" }].clone();
+            op.needs.iter().any(|need| need.op == then.id)
+                && state.records.get(&then.id).is_some_and(|now| stored_as(&now.op) != stored_as(then))
+        };
+        if let Some(then) = data.iter().copied().find(is_other_data) {
+            return Err(vec![
+                refusal(format!(
+                    "revision {number} needs {}, and that name stands for other data now",
+                    then.id.entry()
+                ))
+                .hint("deploy a stack file that names the data by its new name"),
+            ]);
         }
         for entry in op
             .needs

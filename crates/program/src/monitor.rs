@@ -9,7 +9,6 @@ use std::time::Duration;
 use futures::StreamExt;
 use serde_json::json;
 use shipway_exec::{Error, Result, ResultExt};
-use shipway_ops::lines::Tail;
 use shipway_ops::tether::{Tether, printed_by};
 use shipway_schema::{Json, Output};
 use tempfile::TempDir;
@@ -50,19 +49,6 @@ pub struct Awaited {
     replies: UnboundedSender<Json>,
 }
 
-impl Awaited {
-    /// `None` for a value that a preview cannot know.
-    pub fn answer(self, value: Result<Option<Output>, String>) {
-        let result = value.map(|value| {
-            value.map_or(
-                json!({ "known": false }),
-                |Output { value, secret }| json!({ "known": true, "value": value, "secret": secret }),
-            )
-        });
-        drop(self.replies.send(reply(&self.id, result.map_err(|why| (NO_VALUE, why)))));
-    }
-}
-
 fn reply(id: &Json, result: Result<Json, (i64, String)>) -> Json {
     match result {
         Ok(result) => json!({ "jsonrpc": "2.0", "id": id, "result": result }),
@@ -74,7 +60,6 @@ struct Shared {
     hello: Json,
     registered: Registered,
     is_committed: bool,
-    tail: Tail,
 }
 
 /// The program ends when this is dropped.
@@ -114,17 +99,11 @@ impl Monitor {
         let (mut child, tether) = Tether::spawn(&mut program)
             .map_err(|error| Error::refused(format!("cannot run the program {name}: {error}")))?;
 
-        let shared = Arc::new(Mutex::new(Shared {
-            hello,
-            registered: Registered::beside(file),
-            is_committed: false,
-            tail: Tail::default(),
-        }));
-        let (mut printed, for_log) = (printed_by(&mut child), Arc::clone(&shared));
+        let shared = Arc::new(Mutex::new(Shared { hello, registered: Registered::beside(file), is_committed: false }));
+        let mut printed = printed_by(&mut child);
         let printing = tokio::spawn(async move {
             while let Some(line) = printed.next().await {
                 show(&line);
-                lock(&for_log).tail.push(line);
             }
         });
         let ((sender, awaited), for_clients) = (unbounded_channel(), Arc::clone(&shared));
@@ -143,6 +122,20 @@ impl Monitor {
             _serving: AbortOnDropHandle::new(serving),
             _folder: private,
         })
+    }
+
+    /// `value` is `None` where a preview cannot know it.
+    pub fn answer(&self, awaited: Awaited, value: Result<Option<Output>, String>) {
+        if let Ok(Some(output @ Output { secret: true, .. })) = &value {
+            lock(&self.shared).registered.conceal(output.expose(), awaited.value);
+        }
+        let result = value.map(|value| {
+            value.map_or(
+                json!({ "known": false }),
+                |Output { value, secret }| json!({ "known": true, "value": value, "secret": secret }),
+            )
+        });
+        drop(awaited.replies.send(reply(&awaited.id, result.map_err(|why| (NO_VALUE, why)))));
     }
 
     pub fn registered(&self) -> Registered {
@@ -172,7 +165,7 @@ impl Monitor {
             Some(code) => format!("exited with code {code}"),
             None => "was ended by a signal".to_owned(),
         };
-        Err(Error::failed(format!("the program {ending}")).with_log(shared.tail.lines()).note("Nothing was pruned."))
+        Err(Error::failed(format!("the program {ending}")).note("Nothing was pruned."))
     }
 }
 

@@ -18,6 +18,8 @@ const KINDS: [&str; 11] = [
     "classes",
     "providers",
 ];
+/// A shorter one turns up in other text by chance.
+const SHORTEST_SECRET: usize = 8;
 const MOST_BYTES: usize = 16 << 20;
 
 #[derive(Clone, Default)]
@@ -27,6 +29,8 @@ pub struct Registered {
     /// What the stack file has, as `KIND.NAME`.
     taken: BTreeSet<String>,
     bytes: usize,
+    /// The secrets that the program was told, each with what it awaited.
+    told: Vec<(String, String)>,
 }
 
 impl Registered {
@@ -40,7 +44,7 @@ impl Registered {
 
     /// Gives the entry's ID, or why it is refused.
     pub fn add(&mut self, kind: &str, name: &str, spec: &Json) -> Result<String, String> {
-        let (id, line) = (format!("{kind}.{name}"), spec.to_string());
+        let (id, line) = (format!("{kind}.{name}"), self.concealed(spec).to_string());
         self.bytes += line.len() + id.len();
         match () {
             () if !KINDS.contains(&kind) => {
@@ -61,6 +65,31 @@ impl Registered {
                     Ok(id)
                 }
             },
+        }
+    }
+
+    /// From now on, `secret` in what is registered stands for the reference that gave it, so it stays a secret.
+    pub(crate) fn conceal(&mut self, secret: String, awaited: String) {
+        if secret.len() >= SHORTEST_SECRET {
+            self.told.push((secret, awaited));
+            self.told.sort_by_key(|(secret, _)| std::cmp::Reverse(secret.len()));
+        }
+    }
+
+    fn concealed(&self, spec: &Json) -> Json {
+        match spec {
+            Json::String(text) => {
+                self.told.iter().fold(text.clone(), |text, (secret, awaited)| text.replace(secret, awaited)).into()
+            }
+            Json::Array(items) => items.iter().map(|item| self.concealed(item)).collect(),
+            Json::Object(fields) => {
+                let is_a_name = |key: &str| ["image", "class", "provider", "requires", "uses", "inputs"].contains(&key);
+                fields
+                    .iter()
+                    .map(|(key, field)| (key, if is_a_name(key) { field.clone() } else { self.concealed(field) }))
+                    .collect()
+            }
+            other => other.clone(),
         }
     }
 

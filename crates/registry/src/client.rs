@@ -1,5 +1,6 @@
 //! A registry's API, with the user's credentials and with retries.
 
+use oci_client::errors::DigestError;
 use std::collections::HashMap;
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -140,6 +141,12 @@ impl Registries {
         match (|| request(session.clone(), parsed.clone())).retry(backoff).when(passes).await {
             Err(error) if is_absent(&error) => Ok(None),
             Err(OciDistributionError::DigestError(error)) => {
+                Err(Error::refused(format!("{image} came with the wrong digest: {error}")))
+            }
+            // A blob's stream reports a wrong digest as its last chunk.
+            Err(OciDistributionError::IoError(error))
+                if error.get_ref().is_some_and(|cause| cause.is::<DigestError>()) =>
+            {
                 Err(Error::refused(format!("{image} came with the wrong digest: {error}")))
             }
             other => other.map(Some).cannot(format!("{what} {image}")).map_err(|error| error.hint(session.hint)),

@@ -35,6 +35,13 @@ pub struct Dependency {
     pub span: Span,
 }
 
+impl Dependency {
+    /// Whether it says something that holds for this very package, and for no other of its name.
+    pub fn vouches(&self) -> bool {
+        self.trusted || self.key.is_some() || self.parameters.values().any(|value| value.references().next().is_some())
+    }
+}
+
 /// One package of a deployment, as it was resolved.
 #[derive(Debug, Clone, Serialize)]
 pub struct Resolution {
@@ -68,8 +75,10 @@ pub struct Package {
 
 impl Package {
     pub fn distrusted(&self, span: Span, what: &str) -> Problem {
-        Problem::new(span, format!("the package {:?} may not {what}", self.resolution.name.as_str()))
-            .hint("if you trust it, add trusted: true to its entry")
+        let problem = Problem::new(span, format!("the package {:?} may not {what}", self.resolution.name.as_str()));
+        let mut problem = problem.hint("if you trust it, add trusted: true to its entry");
+        problem.is_overreach = true;
+        problem
     }
 }
 

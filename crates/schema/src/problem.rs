@@ -88,13 +88,15 @@ pub struct Problem {
     /// Shown under the excerpt.
     pub label: Option<String>,
     pub hint: Option<String>,
+    /// A package reaches further than it is trusted to. Nothing of the stack may run then, not even a sound part.
+    pub is_overreach: bool,
     /// Text within the span, and the bytes of it to point at.
     focus: Option<(String, usize, usize)>,
 }
 
 impl Problem {
     pub fn new(span: Span, message: impl Into<String>) -> Self {
-        Self { span, message: message.into(), label: None, hint: None, focus: None }
+        Self { span, message: message.into(), label: None, hint: None, is_overreach: false, focus: None }
     }
 
     pub fn label(self, label: impl Into<String>) -> Self {

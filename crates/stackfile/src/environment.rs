@@ -200,13 +200,14 @@ impl<'a> Document<'a> {
                 }
             }
         }
-        for (name, value) in values.iter().filter_map(|(name, value)| Some((name, value.as_ref()?.as_ref()?))) {
-            let is_secret = root
-                .get("parameters")
+        let is_secret = |name: &str| {
+            root.get("parameters")
                 .and_then(|all| all.get(name)?.get("secret")?.text())
-                .is_some_and(|flag| flag.eq_ignore_ascii_case("true"));
+                .is_some_and(|flag| flag.eq_ignore_ascii_case("true"))
+        };
+        for (name, value) in values.iter().filter_map(|(name, value)| Some((name, value.as_ref()?.as_ref()?))) {
             let names_secret = matches!(value.parts(), [Part::Reference(to)] if to.path[2 * usize::from(to.path[0] == OUTER)..].first().is_some_and(|kind| ["secrets", "resources", "packages"].contains(&kind.as_str())));
-            if is_secret && !names_secret {
+            if is_secret(name) && !names_secret {
                 // Not at the value, since an excerpt would show it.
                 let problem = Problem::new(
                     declared[name].0,
@@ -217,7 +218,13 @@ impl<'a> Document<'a> {
         }
         let unset = values.iter().filter(|(_, value)| value.is_none()).map(|(name, _)| {
             let problem = Problem::new(declared[name].0, format!("the parameter {name:?} has no value"));
-            problem.hint(format!("pass --set {name}=VALUE, or give it a default"))
+            problem.hint(if is_secret(name) {
+                format!(
+                    "in a stack file that uses this one, give its entry parameters: {{ {name}: \"${{secrets.NAME}}\" }}"
+                )
+            } else {
+                format!("pass --set {name}=VALUE, or give it a default")
+            })
         });
         let unset = unset.collect();
         (values.into_iter().map(|(name, value)| (name, value.flatten())).collect(), unset)

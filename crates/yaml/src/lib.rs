@@ -8,7 +8,7 @@ mod tree;
 use std::rc::Rc;
 
 use shipway_schema::{Located, Span};
-pub use tree::{Limits, parse};
+pub use tree::{Limits, parse, parse_with_tags};
 
 /// A value and its place. Clones share their content.
 #[derive(Debug, Clone)]

@@ -18,7 +18,19 @@ pub struct Limits {
 
 /// Gives the documents of `text` that are not empty. After a problem that leaves the rest unreadable, gives `None`.
 pub fn parse(text: &str, source: SourceId, limits: Limits, problems: &mut Vec<Problem>) -> Option<Vec<Node>> {
+    parse_with_tags(text, source, limits, &[], problems)
+}
+
+/// The same, for a format that has `tags` of its own. `!tag value` reads as the map `{ "!tag": value }`.
+pub fn parse_with_tags(
+    text: &str,
+    source: SourceId,
+    limits: Limits,
+    tags: &[&str],
+    problems: &mut Vec<Problem>,
+) -> Option<Vec<Node>> {
     let mut builder = Builder {
+        tags,
         limits,
         open: Vec::new(),
         anchors: HashMap::new(),
@@ -59,6 +71,11 @@ fn syntax(error: &ScanError, text: &str, source: SourceId) -> Box<Problem> {
     Box::new(Problem::new(Span::new(source, start..end), format!("invalid YAML: {}", error.kind())).hint(hint))
 }
 
+fn tagged(tag: Option<Rc<str>>, node: Node) -> Node {
+    let (Some(value), span) = (tag, node.span) else { return node };
+    Node::map([(Located { value, span }, node)], span)
+}
+
 /// What a node comes to with its aliases expanded.
 #[derive(Clone, Copy, Default)]
 struct Size {
@@ -69,6 +86,7 @@ struct Size {
 
 struct Open {
     is_map: bool,
+    tag: Option<Rc<str>>,
     anchor: usize,
     span: Span,
     children: Vec<Node>,
@@ -77,6 +95,7 @@ struct Open {
 }
 
 struct Builder<'a> {
+    tags: &'a [&'a str],
     limits: Limits,
     open: Vec<Open>,
     anchors: HashMap<usize, (Node, Size)>,
@@ -89,7 +108,7 @@ impl Builder<'_> {
     fn take(&mut self, event: Event<'_>, span: Span) -> Result<(), Box<Problem>> {
         match event {
             Event::Scalar { value, style, anchor_id, tag, .. } => {
-                self.check_tag(tag.as_deref(), span);
+                let own = self.own_tag(tag.as_deref(), span);
                 let is_text = tag.as_deref().is_some_and(|tag| tag.suffix() == "str");
                 let bare = matches!(style, ScalarStyle::Plain { .. }) && !is_text;
                 let size = Size { values: 1, text_bytes: value.len(), depth: 0 };
@@ -98,7 +117,7 @@ impl Builder<'_> {
                     text => Value::Scalar { text: text.into(), bare },
                 };
                 self.count(size, span)?;
-                self.place(Node { value, span }, anchor_id, size);
+                self.place(tagged(own, Node { value, span }), anchor_id, size);
             }
             Event::Alias { anchor_id, .. } => {
                 let anchored = self.anchors.get(&anchor_id).cloned();
@@ -117,12 +136,15 @@ impl Builder<'_> {
         Ok(())
     }
 
-    fn check_tag(&mut self, tag: Option<&Tag>, span: Span) {
+    fn own_tag(&mut self, tag: Option<&Tag>, span: Span) -> Option<Rc<str>> {
         const KNOWN: [&str; 9] = ["str", "int", "float", "bool", "null", "seq", "map", "merge", "timestamp"];
-        if let Some(tag) = tag.filter(|tag| !(tag.is_yaml_core_schema() && KNOWN.contains(&tag.suffix()))) {
-            let problem = Problem::new(span, format!("the YAML tag {tag} has no meaning here"));
-            self.problems.push(problem.hint("put quotes around text that starts with !"));
+        let tag = tag.filter(|tag| !(tag.is_yaml_core_schema() && KNOWN.contains(&tag.suffix())))?.to_string();
+        if self.tags.contains(&tag.as_str()) {
+            return Some(tag.into());
         }
+        let problem = Problem::new(span, format!("the YAML tag {tag} has no meaning here"));
+        self.problems.push(problem.hint("put quotes around text that starts with !"));
+        None
     }
 
     fn count(&mut self, size: Size, span: Span) -> Result<(), Box<Problem>> {
@@ -143,10 +165,10 @@ impl Builder<'_> {
     }
 
     fn begin(&mut self, is_map: bool, anchor: usize, tag: Option<&Tag>, span: Span) -> Result<(), Box<Problem>> {
-        self.check_tag(tag, span);
+        let tag = self.own_tag(tag, span);
         let before = self.total;
         self.count(Size { values: 1, text_bytes: 0, depth: 1 }, span)?;
-        self.open.push(Open { is_map, anchor, span, children: Vec::new(), before, depth: 1 });
+        self.open.push(Open { is_map, tag, anchor, span, children: Vec::new(), before, depth: 1 });
         Ok(())
     }
 
@@ -163,7 +185,7 @@ impl Builder<'_> {
             text_bytes: self.total.text_bytes - open.before.text_bytes,
             depth: open.depth,
         };
-        self.place(node, open.anchor, size);
+        self.place(tagged(open.tag, node), open.anchor, size);
     }
 
     fn place(&mut self, node: Node, anchor: usize, size: Size) {

@@ -1,6 +1,6 @@
 //! What only Docker has: published ports, the `docker` block, and engines that are elsewhere or absent.
 
-use shipway_conformance::{App, Site};
+use shipway_conformance::{App, Site, eventually};
 
 use super::{Docker, docker};
 use crate::testbed::{free_port, get};
@@ -123,4 +123,45 @@ fn engine_that_does_not_answer_is_named() {
     app.run("up").exits(1).says(&format!("cannot reach the Docker engine at {host}")).says("docker info");
     app.ok("check");
     assert_eq!(Docker.inventory(&app.owner()), Default::default());
+}
+
+#[test]
+fn slip_in_a_rename_costs_no_data() {
+    let web = |volume: &str| {
+        format!(
+            "services: {{ web: {{ image: 'busybox:1.37', command: [sleep, '1000'], stopTimeout: 0, ready: {{ exec: ['true'] }}, mounts: {{ /data: {{ volume: {volume} }} }} }} }}"
+        )
+    };
+    let app = App::new(&Docker, &format!("volumes: {{ a: {{}} }}\n{}", web("a")));
+    app.up();
+    app.stack("volumes: { b: { was: typo } }");
+    app.ok("plan").says("its `was` names volumes.typo, which is not deployed");
+    app.run("up --delete-data").exits(2).says("volumes.a would be deleted");
+    app.stack("volumes: { b: { was: a, protect: true } }");
+    app.run("down --delete-data").exits(2).says("is protected");
+
+    app.stack(&format!("volumes: {{ b: {{ was: a }} }}\n{}", web("b")));
+    app.up();
+    app.stack(&format!("volumes: {{ a: {{}}, b: {{}} }}\n{}", web("b")));
+    app.up();
+    app.run("rollback 1").exits(2).says("stands for other data now");
+}
+
+#[test]
+fn local_step_needs_its_script_where_it_is_applied_and_ends_with_its_children() {
+    let mut app = App::new(
+        &Docker,
+        "classes: { c: { outputs: {} } }\nproviders: { p: { class: c, ensure: { local: [sh, step.sh], timeout: 1s } } }\nresources: { r: { class: c } }",
+    );
+    app.write("step.sh", "sleep 1000 &\necho child $! started\nwait");
+    let plans = tempfile::tempdir().unwrap();
+    let plan = plans.path().join("plan").display().to_string();
+    app.ok(&format!("plan --out {plan}"));
+    let failed = app.run("up").exits(1).says("did not complete within 1 s");
+    let pid = failed.stderr.split("child ").nth(1).unwrap().split(' ').next().unwrap();
+    eventually("the child has ended", || {
+        !std::fs::read_to_string(format!("/proc/{pid}/cmdline")).unwrap_or_default().contains("sleep")
+    });
+    app.empty_checkout();
+    app.run(&format!("apply {plan}")).exits(2).says("needs step.sh, which is not here");
 }

@@ -1,5 +1,6 @@
 //! `check` and `plan`, and the commands that change a deployment.
 
+use crate::timings::Timings;
 use std::path::Path;
 use std::process::ExitCode;
 use std::time::Instant;
@@ -59,7 +60,7 @@ pub(super) async fn plan(
     let deployed = Deployed::open(&project.place, targets).await?;
     let planning = async |settings: &Settings, _: &dyn Fn(&Summary)| {
         let project =
-            project.complete(request, targets, Reading::Everything, settings, Rounds::Preview(&deployed)).await?;
+            project.complete(request, targets, Reading::Everything, settings, Rounds::Preview(&deployed, goal)).await?;
         match out {
             Some(path) => {
                 deployed.save(&project, goal, settings).await.map(|(saved, prepared)| (Some((path, saved)), prepared))
@@ -87,7 +88,7 @@ pub(super) fn show_plan(prepared: &Prepared, json: bool, exit_code: bool) -> Exi
     ExitCode::from(if exit_code && prepared.summary.alters { 3 } else { 0 })
 }
 
-pub(super) async fn run(request: &Request, targets: &Targets, goal: &Goal, watch: Watch) -> Outcome {
+pub(super) async fn run(request: &Request, targets: &Targets, goal: &Goal, watch: Watch, is_timed: bool) -> Outcome {
     let began = Instant::now();
     let project = if goal.down {
         Project::locate(request, targets)
@@ -102,18 +103,34 @@ pub(super) async fn run(request: &Request, targets: &Targets, goal: &Goal, watch
     } else {
         "not deployed here, so nothing was removed"
     };
-    watch
-        .show(async |settings, announce| {
-            let project = if goal.down {
-                project
-            } else {
-                project
-                    .complete(request, targets, Reading::Everything, settings, Rounds::Deploy(&mut deployed, announce))
-                    .await?
-            };
-            deployed.run(&project, goal, settings, announce).await
-        })
-        .await?;
+    let work = async |settings: &Settings, announce: &dyn Fn(&Summary)| {
+        let project = if goal.down {
+            project
+        } else {
+            project
+                .complete(
+                    request,
+                    targets,
+                    Reading::Everything,
+                    settings,
+                    Rounds::Deploy(&mut deployed, goal, announce),
+                )
+                .await?
+        };
+        deployed.run(&project, goal, settings, announce).await
+    };
+    if is_timed {
+        let mut timings = Timings::default();
+        let result = watch
+            .show(async |settings, announce| {
+                timings.record(settings, async |settings| work(settings, announce).await).await
+            })
+            .await;
+        timings.lines(began, Instant::now()).into_iter().for_each(say);
+        result?;
+    } else {
+        watch.show(work).await?;
+    }
     conclude(&deployed, end, began).await
 }
 
@@ -128,7 +145,7 @@ pub(super) async fn apply(request: &Request, targets: &Targets, path: &Path, wat
 pub(super) async fn rollback(request: &Request, targets: &Targets, revision: Option<u64>, watch: Watch) -> Outcome {
     let (began, located) = (Instant::now(), Project::locate(request, targets)?);
     let mut deployed = Deployed::open(&located.place, targets).await?;
-    let (project, goal) = deployed.rollback(located, revision)?;
+    let (project, goal) = deployed.rollback(located, request, revision)?;
     watch.show(async |settings, announce| deployed.run(&project, &goal, settings, announce).await).await?;
     conclude(&deployed, "up", began).await
 }

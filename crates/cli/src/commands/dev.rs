@@ -90,7 +90,13 @@ async fn deploy(
     let result = watch
         .show(async |settings, announce| {
             let project = project
-                .complete(request, targets, Reading::Everything, settings, Rounds::Deploy(&mut deployed, announce))
+                .complete(
+                    request,
+                    targets,
+                    Reading::Everything,
+                    settings,
+                    Rounds::Deploy(&mut deployed, goal, announce),
+                )
                 .await?;
             deployed
                 .run(&project, goal, settings, |summary| {

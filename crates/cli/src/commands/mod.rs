@@ -10,6 +10,7 @@ mod inspect;
 mod package;
 mod render;
 
+use shipway_exec::ResultExt;
 use std::process::ExitCode;
 
 use clap::CommandFactory;
@@ -23,7 +24,10 @@ use crate::watch::Watch;
 type Outcome = Result<ExitCode, Failure>;
 
 pub(crate) async fn run(cli: Cli, targets: &Targets, is_tracing: bool) -> Outcome {
-    let request = &cli.place.request();
+    let mut request = cli.place.request();
+    request.packages.keeps_pins =
+        !matches!(cli.command, Command::Up { .. } | Command::Dev { .. } | Command::Package(_));
+    let request = &request;
     let waiting =
         |wait: WaitArgs| Watch { settings: Settings { timeout: wait.timeout, ..Settings::default() }, is_tracing };
     match cli.command {
@@ -35,13 +39,14 @@ pub(crate) async fn run(cli: Cli, targets: &Targets, is_tracing: bool) -> Outcom
                 deploy::plan(request, targets, &goal, Watch { settings, is_tracing }, out.as_deref()).await?;
             Ok(deploy::show_plan(&prepared, json, exit_code))
         }
-        Command::Up { deploy, wait } => {
+        Command::Up { deploy, timings, wait } => {
             let (goal, settings) = deploy.split();
             deploy::run(
                 request,
                 targets,
                 &goal,
                 Watch { settings: Settings { timeout: wait.timeout, ..settings }, is_tracing },
+                timings,
             )
             .await
         }
@@ -56,7 +61,7 @@ pub(crate) async fn run(cli: Cli, targets: &Targets, is_tracing: bool) -> Outcom
         }
         Command::Controller(ControllerCommand::Install { image, pull_secret, wait }) => {
             let (_folder, request) = shipway_controller::installation(request, &image, pull_secret.as_deref())?;
-            deploy::run(&request, targets, &Goal::default(), waiting(wait)).await
+            deploy::run(&request, targets, &Goal::default(), waiting(wait), false).await
         }
         Command::Import { files } => init::import(request, targets, files),
         Command::Dev { deploy, wait } => {
@@ -73,7 +78,7 @@ pub(crate) async fn run(cli: Cli, targets: &Targets, is_tracing: bool) -> Outcom
         Command::Render { select, reveal } => render::render(request, targets, &select.goal(), reveal).await,
         Command::Down { data, wait } => {
             let goal = Goal { down: true, delete_data: data.delete_data(), ..Goal::default() };
-            deploy::run(request, targets, &goal, waiting(wait)).await
+            deploy::run(request, targets, &goal, waiting(wait), false).await
         }
         Command::Status { json } => inspect::status(request, targets, json).await,
         Command::Logs { follow: false, .. } if request.file.as_ref().is_some_and(|file| !file.exists()) => {
@@ -90,6 +95,10 @@ pub(crate) async fn run(cli: Cli, targets: &Targets, is_tracing: bool) -> Outcom
         }
         Command::Schema => {
             print(format_args!("{:#}", targets.json_schema()));
+            Ok(ExitCode::SUCCESS)
+        }
+        Command::Man { folder } => {
+            clap_mangen::generate_to(Cli::command(), folder).cannot("write the man pages")?;
             Ok(ExitCode::SUCCESS)
         }
         Command::Completions { shell } => {

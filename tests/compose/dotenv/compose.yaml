@@ -1,0 +1,4 @@
+services:
+  app:
+    image: app:${TAG}
+    environment: [PLAIN, SINGLE, DOUBLE, COMMENTED, HASH, EXPORTED, BUILT, LINES, SET, SPACED, ESCAPED]

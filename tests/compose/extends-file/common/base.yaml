@@ -1,0 +1,3 @@
+services:
+  root: { build: ., env_file: base.env }
+  app: { extends: root, volumes: ["./theirs:/theirs"] }

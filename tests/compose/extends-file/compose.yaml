@@ -1,0 +1,4 @@
+services:
+  web:
+    extends: { file: common/base.yaml, service: app }
+    volumes: ["./own:/own"]

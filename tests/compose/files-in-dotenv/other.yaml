@@ -1,0 +1,2 @@
+services:
+  web: { restart: always }

@@ -1,0 +1,2 @@
+services:
+  db: { restart: always }

@@ -1,0 +1,3 @@
+include: [database/compose.yaml]
+services:
+  web: { image: web, depends_on: [db] }

@@ -1,0 +1,3 @@
+services:
+  db: { image: "db:${VERSION}", volumes: ["./init:/init", "data:/data"] }
+volumes: { data: {} }

@@ -1,0 +1,3 @@
+services:
+  web: { image: web }
+  debug: { image: debug, profiles: [debug] }

@@ -1,0 +1,3 @@
+name: named-${SET}
+services:
+  web: { image: web, labels: { project: "${COMPOSE_PROJECT_NAME}" } }

@@ -1,0 +1,7 @@
+services:
+  web:
+    build: ./web
+    labels: [a=1]
+    healthcheck: { test: [CMD, one], interval: 5s }
+    depends_on: [db]
+  db: { image: db }

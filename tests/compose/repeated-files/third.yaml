@@ -1,0 +1,2 @@
+services:
+  db: { image: "db:3" }
