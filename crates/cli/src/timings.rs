@@ -36,7 +36,7 @@ impl Timings {
         match event {
             Event::Planned(ops) => self.planned.extend(ops.iter().map(|op| (op.op.clone(), op.clone()))),
             Event::Finished { op, elapsed, .. } => {
-                drop(self.spans.insert(op.clone(), (now.checked_sub(*elapsed).unwrap_or(now), now)))
+                self.spans.insert(op.clone(), (now.checked_sub(*elapsed).unwrap_or(now), now));
             }
             _ => {}
         }

@@ -420,7 +420,7 @@ impl Translator<'_> {
             .flat_map(|labels| labels.values_mut())
             .filter(|value| value.is_null())
             .for_each(|value| *value = "".into());
-        entry["docker"].as_object_mut().map(|block| block.retain(|_, value| !value.is_null()));
+        entry["docker"].as_object_mut().into_iter().for_each(|block| block.retain(|_, value| !value.is_null()));
         entry["docker"]["compose_project"] = literal(&model.name).into();
         if text(&service["network_mode"]).contains(':') {
             self.refuse(

@@ -1,6 +1,5 @@
 //! A deployment in its target, and the runs that change it.
 
-use crate::guards;
 use std::collections::{BTreeMap, HashSet};
 use std::sync::{Arc, Mutex};
 
@@ -8,9 +7,9 @@ use futures::future::OptionFuture;
 use shipway_exec::{Backend, Error, Journal, Lock, Position, Previewed, Report, Session, Settings, Sites, read_state};
 use shipway_ops::{lease, random_hex};
 use shipway_planner::Goal;
-use shipway_schema::{Action, Change, Digest, Json, Op, Plan, Resolved, Revision, Site, State, Update};
+use shipway_schema::{Action, Change, Digest, Json, Plan, Resolved, Revision, Site, State, Update};
 
-use crate::{Failure, Place, Project, Summary, Targets};
+use crate::{Failure, Place, Project, Summary, Targets, guards};
 
 pub struct Deployed {
     pub backend: Arc<dyn Backend>,
@@ -29,10 +28,9 @@ pub struct Prepared {
     pub plan: Plan,
     pub summary: Summary,
     previewed: Previewed,
-    /// All that the stack wants, of which a narrowed plan has a part.
-    pub(crate) declared: Vec<Op>,
+
     /// The state that the plan is for, if entries were renamed or replaced.
-    moved: Option<State>,
+    pub(crate) moved: Option<State>,
 }
 
 impl Prepared {
@@ -106,7 +104,7 @@ impl Deployed {
         if !goal.down && project.given.is_none() {
             guards::check_packages(project, &declared, state, &goal)?;
         }
-        let plan = shipway_planner::plan(declared.clone(), project.blobs.clone(), state, &goal)?;
+        let plan = shipway_planner::plan(declared, project.blobs.clone(), state, &goal)?;
         let settings = &for_plan(settings, &plan, &goal, project);
         let mut previewed = self.session(&plan, state, project, settings).preview().await.map_err(Failure::Before)?;
         for (change, told) in
@@ -131,7 +129,7 @@ impl Deployed {
             (format!("package {}", package.name), "skipped, since it has none of these layers".to_owned())
         }));
         let summary = Summary::new(state, self.backend.describe(), &previewed.changes, notes, &goal);
-        Ok(Prepared { plan, summary, previewed, declared, moved })
+        Ok(Prepared { plan, summary, previewed, moved })
     }
 
     fn session<'a>(

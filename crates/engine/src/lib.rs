@@ -37,7 +37,7 @@ pub use shipway_package::{Options as PackageOptions, Pull};
 pub use shipway_planner::Goal;
 pub use shipway_schema::DeleteData;
 pub use shipway_stackfile::{FILE_NAMES, Selection};
-pub use source::import;
+pub use source::{Imported, import};
 pub use status::{EntryStatus, Status};
 pub use summary::{Line, Summary};
 pub use watch::Watched;

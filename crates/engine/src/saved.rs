@@ -100,7 +100,9 @@ impl Deployed {
         if project.is_incomplete {
             return Err(Error::refused("the program awaited a value that only a deploy will tell, so the plan is incomplete and cannot be saved").hint("deploy it with `up` first").into());
         }
-        let Prepared { plan, mut declared, .. } = self.prepare(project, goal, settings).await?;
+        let Prepared { plan, moved, .. } = self.prepare(project, goal, settings).await?;
+        // A narrowed plan has only a part of them.
+        let mut declared = self.declared(project, moved.as_ref().unwrap_or(&self.state), false, settings).await?;
         let images = aside::run(
             plan.ops.into_iter().filter(Op::is_image).collect(),
             project,

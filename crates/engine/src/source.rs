@@ -91,13 +91,20 @@ fn compose(
     (stack, (model.folder.join(FILE_NAMES[0]), loaded))
 }
 
-/// The stack file that plans what a Compose file does, where it goes, and what does not carry over.
-pub fn import(request: &Request, targets: &Targets) -> Result<(Json, PathBuf, Vec<(String, String)>), Failure> {
+/// The stack file that plans what a Compose file does.
+pub struct Imported {
+    pub stack: Json,
+    pub path: PathBuf,
+    /// What does not carry over, each with its place.
+    pub notes: Vec<(String, String)>,
+}
+
+pub fn import(request: &Request, targets: &Targets) -> Result<Imported, Failure> {
     let files = compose_files(request)
         .ok_or_else(|| Error::refused("that is not a Compose file").hint("name one, such as compose.yaml"))?;
     let notes = Project::load(request, targets, Reading::NoSecrets)?.notes();
     let (stack, (path, _)) = compose(&files, request, &request.selection, targets);
-    Ok((stack, path, notes))
+    Ok(Imported { stack, path, notes })
 }
 
 fn package_reference(request: &Request) -> Option<&str> {

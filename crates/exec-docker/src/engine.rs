@@ -34,6 +34,7 @@ pub(crate) struct Engine {
     observed: Mutex<Observed>,
     pub heartbeat: Heartbeat,
     pub uploads: Uploads,
+    pub last_read: crate::keeper::LastRead,
     pub network_turn: tokio::sync::Mutex<()>,
     /// The services that were started, and whose wait is still to come.
     pub unproven: dashmap::DashSet<OpId>,
@@ -97,6 +98,7 @@ impl Engine {
             observed: Mutex::default(),
             heartbeat: Heartbeat::default(),
             uploads: Uploads::default(),
+            last_read: Default::default(),
             network_turn: Default::default(),
             unproven: Default::default(),
             images: DashMap::new(),

@@ -4,8 +4,11 @@
 //! cannot take the state from under a deployment that is up.
 
 use async_trait::async_trait;
+use bollard::models::Mount;
 use bollard::models::{RestartPolicy, RestartPolicyNameEnum, Volume, VolumeCreateRequest};
 use shipway_exec::{Error, Result, Store, Stored};
+use std::collections::BTreeMap;
+use std::time::Instant;
 
 use crate::archive::Archive;
 use crate::engine::{DockerResult, Engine};
@@ -13,6 +16,15 @@ use crate::names::{label, role};
 
 const STATE_FOLDER: &str = "/state";
 pub(crate) const FILES_FOLDER: &str = "/files";
+
+/// The state is mounted here too. The engine serves one read of a container at a time, each in about 80 ms, so one read
+/// takes both the state and the index.
+const STATE_IN_INDEX: &str = "/files/index/state";
+
+type Files = BTreeMap<String, Vec<u8>>;
+
+/// The last read of the keeper, and when it began.
+pub(crate) type LastRead = tokio::sync::Mutex<Option<(Instant, Option<Files>)>>;
 
 pub(crate) fn unless_stopped() -> Option<RestartPolicy> {
     Some(RestartPolicy { name: Some(RestartPolicyNameEnum::UNLESS_STOPPED), maximum_retry_count: None })
@@ -54,7 +66,8 @@ impl Engine {
             };
             let (state, files) =
                 tokio::try_join!(volume(role::STATE, STATE_FOLDER), volume(role::FILES, FILES_FOLDER))?;
-            let mut body = self.idle_container(self.names.labels(role::KEEPER), vec![state, files]).await?;
+            let again = Mount { target: Some(STATE_IN_INDEX.into()), ..state.clone() };
+            let mut body = self.idle_container(self.names.labels(role::KEEPER), vec![state, files, again]).await?;
             body.host_config.get_or_insert_default().restart_policy = unless_stopped();
             self.create(name, body).await.cannot("create the container that holds the state")?;
         }
@@ -64,16 +77,26 @@ impl Engine {
         Ok(())
     }
 
-    /// Reads from one of the keeper's volumes, also when there is no keeper.
-    pub async fn read_kept(
-        &self,
-        role: &str,
-        folder: &str,
-        path: &str,
-    ) -> Result<std::collections::BTreeMap<String, Vec<u8>>> {
-        let keeper = self.names.own(role::KEEPER);
-        if let Some(files) = self.download(&keeper, path, usize::MAX).await? {
+    /// Those who ask together share one read.
+    async fn read_keeper(&self) -> Result<Option<Files>> {
+        let (asked, mut last) = (Instant::now(), self.last_read.lock().await);
+        if let Some((_, files)) = last.take().filter(|(began, _)| *began > asked) {
             return Ok(files);
+        }
+        tokio::task::yield_now().await;
+        let (began, files) = (
+            Instant::now(),
+            self.download(&self.names.own(role::KEEPER), &format!("{FILES_FOLDER}/index"), usize::MAX).await?,
+        );
+        *last = Some((began, files.clone()));
+        Ok(files)
+    }
+
+    /// Reads the state or the index, also when there is no keeper.
+    pub async fn read_kept(&self, role: &str, folder: &str, path: &str) -> Result<Files> {
+        if let Some(files) = self.read_keeper().await? {
+            let is_wanted = |path: &str| path.starts_with("index/state/") == (role == role::STATE);
+            return Ok(files.into_iter().filter(|(path, _)| is_wanted(path)).collect());
         }
         let name = self.names.own(role);
         let Some(volume) = self.docker.inspect_volume(&name).await.unless(404).cannot("look for a volume")? else {
@@ -90,7 +113,7 @@ impl Store for Engine {
     async fn read(&self) -> Result<Vec<Stored>> {
         let files = self.read_kept(role::STATE, STATE_FOLDER, STATE_FOLDER).await?;
         let pieces = files.into_iter().filter_map(|(path, bytes)| {
-            let (slot, number) = path.strip_prefix("state/")?.split_once('/')?;
+            let (slot, number) = path.split_once("state/")?.1.split_once('/')?;
             Some(Stored { slot: slot.parse().ok()?, number: number.parse().ok()?, bytes })
         });
         Ok(pieces.collect())

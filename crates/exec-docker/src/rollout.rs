@@ -23,7 +23,7 @@ use crate::standalone::options_of;
 /// How long a service with no probe must stay up.
 pub(crate) const STAYS_UP: Duration = Duration::from_secs(2);
 /// A client that looked up the old address, and whose first packet fell into the reconnection, resends it after 1 s.
-const DRAIN: Duration = Duration::from_millis(1200);
+const DRAIN: Duration = Duration::from_millis(1100);
 
 pub(crate) struct Rollout<'a> {
     engine: &'a Engine,

@@ -22,7 +22,7 @@ struct Leftovers {
 }
 
 fn live(state: &State) -> impl Iterator<Item = &Record> {
-    state.records.values().filter(|record| record.presence == Presence::Live)
+    state.records.values().map(AsRef::as_ref).filter(|record: &&Record| record.presence == Presence::Live)
 }
 
 fn outputs<'a>(records: impl Iterator<Item = &'a Record>, op_type: &str, name: &str) -> HashSet<String> {
@@ -60,7 +60,7 @@ impl Engine {
             }
         }
 
-        let mut images = outputs(state.records.values(), op_type::BUILD_IMAGE, output::REFERENCE);
+        let mut images = outputs(state.records.values().map(AsRef::as_ref), op_type::BUILD_IMAGE, output::REFERENCE);
         images.extend(
             state.history.past.iter().filter_map(|past| Some(past.op.spec["pinned"]["reference"].as_str()?.to_owned())),
         );

@@ -1,5 +1,7 @@
 //! What the rest of Shipway sees of a deployment's one or two clusters.
 
+use futures::FutureExt;
+use futures::future::join_all;
 use std::sync::atomic::AtomicU8;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -100,7 +102,10 @@ impl Backend for Kube {
     async fn observe(&self) -> Result<()> {
         self.main.forget_all();
         self.infra.forget_all();
-        let (claims, locks) = tokio::try_join!(self.main.own("PersistentVolumeClaim"), self.main.own("Lease"))?;
+        // Most stacks have these, and asking now saves a round trip. A failure is told to the op that needs the list.
+        let usual = join_all(["ConfigMap", "Deployment", "Service"].map(|kind| self.main.own(kind))).map(Ok);
+        let (claims, locks, _) =
+            tokio::try_join!(self.main.own("PersistentVolumeClaim"), self.main.own("Lease"), usual)?;
         // A claim among manifests has no generated password that could be lost with the state.
         let claims = claims
             .iter()

@@ -82,7 +82,7 @@ impl<'a> Run<'a> {
 
     /// The op's record from before this run.
     pub fn record(&self) -> Option<&'a Record> {
-        self.pass.session.state.records.get(&self.op.id)
+        self.pass.session.state.records.get(&self.op.id).map(AsRef::as_ref)
     }
 
     /// The spec of the last success.

@@ -64,7 +64,7 @@ impl<'a> Session<'a> {
         }
         for op in scheduler.announced {
             journal.record(
-                self.state.records.get(&op).map_or(Update::Forget(op), |record| Update::Record(record.clone().into())),
+                self.state.records.get(&op).map_or(Update::Forget(op), |record| Update::Record(record.clone())),
             );
         }
         report.errors = report.errors.into_iter().map(|error| error.redacted(&self.settings.redactor)).collect();
@@ -239,8 +239,11 @@ impl Scheduler<'_> {
     async fn remove(&self, record: &Record, disposal: Disposal) -> Result<()> {
         let op = &record.op;
         let run = self.begin(op, || Ok(self.pass.resolve_recorded(record))).await?;
-        let current =
-            || self.journal.with_state(|state| state.records.get(&op.id).cloned()).unwrap_or_else(|| record.clone());
+        let current = || {
+            self.journal
+                .with_state(|state| state.records.get(&op.id).map(|record| Record::clone(record)))
+                .unwrap_or_else(|| record.clone())
+        };
         if matches!(disposal, Disposal::Delete | Disposal::Retire) {
             if record.retention == Retention::Data {
                 // From here on it may be gone, so a later deploy must make sure of it.

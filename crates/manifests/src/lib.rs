@@ -105,7 +105,12 @@ pub fn recognize(path: &Path) -> Option<&'static str> {
     if !path.is_dir() {
         let text = shipway_stackfile::read_text(path, MOST_BYTES).ok()?;
         let starts_object = |line: &str| line.trim_start_matches('\u{feff}').starts_with("apiVersion:");
-        let is_json = text.trim_start().starts_with('{') && text.contains("apiVersion");
+        let first = text
+            .trim_start_matches('\u{feff}')
+            .lines()
+            .map(|line| line.trim_start_matches("---").trim())
+            .find(|line| !line.is_empty() && !line.starts_with('#'));
+        let is_json = first.is_some_and(|line| line.starts_with('{')) && text.contains("apiVersion");
         return (is_json || text.lines().any(starts_object)).then_some("path");
     }
     let has = |names: &[&str]| names.iter().any(|name| path.join(name).exists());

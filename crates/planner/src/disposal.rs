@@ -77,7 +77,7 @@ pub fn plan(declared: Vec<Op>, files: Blobs, state: &State, goal: &Goal) -> Resu
         _ => goal.has_layer_of(op) && (goal.names.is_empty() || entries.contains(op.id.entry())),
     };
 
-    let records: Vec<&Record> = state.records.values().collect();
+    let records: Vec<&Record> = state.records.values().map(AsRef::as_ref).collect();
     let gone: Vec<bool> =
         records.iter().map(|record| !wanted.contains(&record.op.id) && in_reach(&record.op)).collect();
     let is_let_go = |at: usize| has_moved(&records[at].op) || records[at].op.never_pruned;

@@ -101,7 +101,7 @@ pub fn settle(
         let differs = |record: &Record| {
             ["provider", "bindings", "immutable"].iter().any(|key| record.op.spec[key] != op.spec[key])
         };
-        if moved.state.records.get(&op.id).is_some_and(differs) {
+        if moved.state.records.get(&op.id).is_some_and(|record| differs(record)) {
             let entry = op.id.entry();
             let kept = (1..)
                 .map(|count| format!("{entry}-replaced-{count}"))
@@ -160,7 +160,7 @@ fn move_entry(state: &mut State, old: &str, new: &str) {
         if renamed.op.id != record.op.id {
             renamed.op.description =
                 record.op.description.replacen(&format!(" {}", bare(old)), &format!(" {}", bare(new)), 1);
-            state.apply(Update::Forget(record.op.id));
+            state.apply(Update::Forget(record.op.id.clone()));
         }
         state.apply(Update::Record(renamed.into()));
     }

@@ -94,7 +94,7 @@ fn deployed(ops: &[Op]) -> State {
         let applied = Some(Applied { spec: Json::Null, outputs: Default::default() });
         state.records.insert(
             op.id.clone(),
-            Record { op: op.clone(), retention, presence: Presence::Live, applied, attempt: None },
+            Record { op: op.clone(), retention, presence: Presence::Live, applied, attempt: None }.into(),
         );
     }
     state

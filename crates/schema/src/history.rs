@@ -81,7 +81,7 @@ impl State {
             .values()
             .filter(|record| self.history.since.get(&record.op.id).is_some_and(|since| *since <= revision));
         Some(
-            past.chain(current.map(as_deployed))
+            past.chain(current.map(|record| as_deployed(record)))
                 .map(|op| (op.id.clone(), op))
                 .collect::<BTreeMap<_, _>>()
                 .into_values()
@@ -92,6 +92,6 @@ impl State {
     /// Whether a run that did not succeed has changed what is deployed since the last revision.
     pub fn is_ahead_of_its_revision(&self) -> bool {
         let is_ahead = |record: &Record| record.attempt.is_some() || !self.history.since.contains_key(&record.op.id);
-        self.records.values().filter(|record| record.presence == Presence::Live).any(is_ahead)
+        self.records.values().filter(|record| record.presence == Presence::Live).any(|record| is_ahead(record))
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -18,7 +19,8 @@ pub struct State {
     pub key: Secret,
     /// Counts the runs that changed something and succeeded.
     pub revision: u64,
-    pub records: BTreeMap<OpId, Record>,
+    /// Shared, since a run holds the state from before it beside the one that it makes.
+    pub records: BTreeMap<OpId, Arc<Record>>,
     /// The files that the records name.
     pub files: Blobs,
     pub secrets: Secrets,
@@ -87,7 +89,7 @@ pub enum Presence {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Update {
-    Record(Box<Record>),
+    Record(Arc<Record>),
     Forget(OpId),
     File(Digest, Blob),
     Secrets(Secrets),
@@ -108,7 +110,7 @@ impl State {
                     .get(&record.op.id)
                     .into_iter()
                     .for_each(|old| self.history.replace(old, Some(&record), self.revision));
-                self.records.insert(record.op.id.clone(), *record);
+                self.records.insert(record.op.id.clone(), record);
             }
             Update::Forget(op) => {
                 self.records.remove(&op).iter().for_each(|old| self.history.replace(old, None, self.revision))

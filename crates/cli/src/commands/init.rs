@@ -45,7 +45,7 @@ fn create(path: &Path, text: &str) -> Outcome {
 pub(super) fn import(request: &Request, targets: &Targets, files: Vec<PathBuf>) -> Outcome {
     let request =
         Request { file: files.first().cloned(), more_files: files.into_iter().skip(1).collect(), ..request.clone() };
-    let (stack, path, notes) = shipway_engine::import(&request, targets)?;
+    let shipway_engine::Imported { stack, path, notes } = shipway_engine::import(&request, targets)?;
     if path.exists() {
         return Err(Error::refused(format!("{} exists already", path.display())).hint("move it away first").into());
     }
