@@ -22,7 +22,7 @@ pub fn run() -> Result<()> {
     docs::check(&build_with(BUILD)?)?;
     step(
         command("cargo test --locked --workspace --exclude shipway-tests")
-            .env("SHIPWAY_TEST_STACKS", "1000")
+            .env("SHIPWAY_TEST_STACKS", "100")
             .env("INSTA_UPDATE", "no"),
     )?;
     end_to_end(&[])

@@ -14,24 +14,6 @@ const DATA_FOLDERS: [&str; 6] =
     ["/var/lib/", "/data/", "/bitnami/", "/var/opt/", "/usr/share/elasticsearch/data/", "/opt/data/"];
 
 impl Translator<'_> {
-    /// Whether another service's settings have this host name in them.
-    fn is_named_by_others(&self, written: &str, host: &str) -> bool {
-        let others = fields(&self.model.root["services"]).filter(|(name, _)| *name != written);
-        let mut settings = others.flat_map(|(_, other)| {
-            fields(&other["environment"])
-                .map(|(_, value)| value)
-                .chain(items(&other["command"]))
-                .chain(items(&other["entrypoint"]))
-        });
-        settings.any(|value| {
-            self.model
-                .marks
-                .reveal(text(value))
-                .split(|c: char| !c.is_ascii_alphanumeric() && !"_.-".contains(c))
-                .any(|word| word == host)
-        })
-    }
-
     pub fn on_a_cluster(&mut self, written: &str, name: &str, service: &Json, serves: bool, entry: &mut Json) {
         let path = format!("services/{written}");
         let hosts: BTreeSet<_> = fields(&service["networks"])
@@ -39,11 +21,11 @@ impl Translator<'_> {
             .filter(|host| !host.eq_ignore_ascii_case(name))
             .collect();
         for host in hosts {
-            if self.is_named_by_others(written, &host) {
+            if let Some(caller) = self.survey.caller(&host, written) {
                 self.refuse(
                     &path,
-                    format!("others call it {host:?}, and on a cluster its only name is {name:?}"),
-                    "use that name",
+                    format!("the settings of {caller} call it {host:?}, and on a cluster its only name is {name:?}"),
+                    &format!("write {name} there"),
                 );
             } else {
                 self.notice(&path, format!("on a cluster its only name is {name:?}, and not {host:?} too"));
@@ -73,7 +55,7 @@ impl Translator<'_> {
             self.refuse(&format!("{path}/user"), "a cluster knows a user only by number", "write UID or UID:GID");
         }
         for folder in items(&service["tmpfs"]).iter().filter_map(|folder| text(folder).split(':').next()) {
-            entry["mounts"][literal(folder)] = json!({ "temporary": true });
+            self.temporary(&format!("{path}/tmpfs"), folder, entry);
         }
         let flag = |key: &str| is_true(&service[key]).then_some(true);
         let block = tidy(json!({
@@ -87,6 +69,11 @@ impl Translator<'_> {
         }
     }
 
+    fn temporary(&mut self, place: &str, target: &str, entry: &mut Json) {
+        entry["mounts"][literal(target)] = json!({ "temporary": true });
+        self.notice(place, format!("{target} is an empty folder on the node's disk, and not in memory"));
+    }
+
     /// Any mount but one of the project's own volumes.
     pub fn mount_on_a_cluster(&mut self, place: &str, service: &Json, mount: &Json, entry: &mut Json) {
         let (source, target) = (Path::new(text(&mount["source"])), text(&mount["target"]));
@@ -95,9 +82,9 @@ impl Translator<'_> {
             found.any(|one| one.is_ok_and(|one| !one.file_name().as_encoded_bytes().starts_with(b".")))
         });
         let is_built_in =
-            source.is_dir() && service["build"]["context"].as_str().is_some_and(|context| source.starts_with(context));
+            source.is_dir() && service["build"]["context"].as_str().is_some_and(|context| source == Path::new(context));
         match text(&mount["type"]) {
-            "tmpfs" => entry["mounts"][literal(target)] = json!({ "temporary": true }),
+            "tmpfs" => self.temporary(place, target, entry),
             "volume" if mount["source"].is_null() && !is_data => {
                 self.notice(place, format!("the volume at {target} has no name, and is left out"))
             }
@@ -118,14 +105,28 @@ impl Translator<'_> {
                     "remove it for the cluster, with a second -f file",
                 )
             }
-            _ if !source.is_file() && (!has_files || is_data && !is_true(&mount["read_only"])) => self.refuse(
+            _ if !source.is_file() && !has_files || is_data && !is_true(&mount["read_only"]) => self.refuse(
                 place,
-                format!("{target} is a folder of this machine that the app would write to, and its data would be lost"),
+                format!("{target} is a place on this machine that the app would write to, and its data would be lost"),
                 "use a named volume, or add :ro if it is only read",
             ),
             _ if is_built_in && !is_true(&mount["read_only"]) => {
                 self.notice(place, format!("{target} is left out, since the image is built from that folder"))
             }
+            // A copied file is in a ConfigMap.
+            _ if source.is_file() && source.to_string_lossy().ends_with(".env") => {
+                let own = self.name(
+                    "secrets",
+                    &self.relative(&mount["source"]).replace(['.', '/'], " ").trim().replace(' ', "-"),
+                );
+                self.stack["secrets"][&own] = json!({ "file": literal(&self.relative(&mount["source"])) });
+                entry["mounts"][literal(target)] = json!({ "secret": own });
+            }
+            _ if source.join(".env").is_file() => self.refuse(
+                place,
+                format!("{target} would be copied with its .env, which may hold secrets"),
+                "mount the folders below it, and the .env by itself",
+            ),
             _ => {
                 entry["mounts"][literal(target)] = json!({ "file": literal(&self.relative(&mount["source"])) });
                 if !is_true(&mount["read_only"]) {

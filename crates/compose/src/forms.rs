@@ -91,8 +91,15 @@ fn volume(volume: &Json, folder: &Path) -> Formed {
             let (is_bind, has) = (source.starts_with(['.', '/', '~']), |mode| {
                 modes.iter().any(|all| all.split(',').any(|one| one == mode))
             });
+            let spread = ["shared", "rshared", "slave", "rslave", "private", "rprivate"];
+            let usual = ["ro", "rw", "z", "Z", "nocopy", "cached", "delegated", "consistent"];
+            if let Some(wrong) =
+                modes.iter().flat_map(|all| all.split(',')).find(|mode| !usual.contains(mode) && !spread.contains(mode))
+            {
+                return Err(format!("there is no mode {wrong:?}; write ro or rw"));
+            }
             let mut long = json!({ "type": if is_bind { "bind" } else { "volume" }, "source": source, "target": target, "read_only": has("ro").then_some("true") });
-            long["bind"] = json!({ "selinux": (["z", "Z"].into_iter().find(|mode| has(*mode))), "create_host_path": is_bind.then_some("true") });
+            long["bind"] = json!({ "selinux": (["z", "Z"].into_iter().find(|mode| has(*mode))), "propagation": (spread.into_iter().find(|mode| has(*mode))), "create_host_path": is_bind.then_some("true") });
             long["volume"] = json!({ "nocopy": has("nocopy").then_some("true") });
             long
         }
@@ -127,6 +134,7 @@ _ if value.is_null() => Json::Null,
 "ports" => items(value).iter().map(ports).collect::<Formed<Vec<_>>>()?.concat().into(),
 "volumes" => items(value).iter().map(|one| volume(one, folder)).collect::<Formed>()?,
 "secrets" | "configs" => items(value).iter().map(|one| short(one, "source")).map(|one| with(&one, json!({ "target": format!("{}/{}", if key == "secrets" { "/run/secrets" } else { "" }, text(&one["source"])) }))).collect(),
+"depends_on" | "networks" if value.is_string() => return Err("write a list or a map".into()),
 "depends_on" => by_name(value, &json!({ "condition": "service_started", "required": "true" })),
 "networks" => by_name(value, &json!({})),
 "extends" => short(value, "service"),

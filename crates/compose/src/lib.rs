@@ -9,6 +9,8 @@ mod load;
 mod merge;
 mod project;
 mod service;
+mod shapes;
+mod survey;
 mod translate;
 mod variables;
 

@@ -2,8 +2,10 @@
 
 use crate::merge::{CLEARED, TAGS, clear};
 use crate::project::{self, PROJECT_NAME};
+use crate::variables::read_raw_file;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use serde_json::json;
 use shipway_dotenv::interpolate;
@@ -28,6 +30,8 @@ pub struct Model {
     pub(crate) root: Json,
     pub(crate) scope: Scope,
     pub(crate) marks: Marks,
+    /// The variables that were filled into commands, checks, labels and arguments, and where.
+    pub(crate) in_clear: Vec<(Span, String)>,
     /// Where each key was written last, by its path, such as `services/web/ports`.
     spans: HashMap<String, Span>,
 }
@@ -52,6 +56,11 @@ impl Model {
         {
             *value = self.marks.reveal(text(value)).into();
         }
+        let configs =
+            root.get_mut("configs").and_then(Json::as_object_mut).into_iter().flat_map(|configs| configs.values_mut());
+        configs
+            .filter_map(|config| config.get_mut("content"))
+            .for_each(|content| *content = self.marks.reveal(text(content)).into());
         root
     }
 }
@@ -61,6 +70,10 @@ struct Loader<'a> {
     sources: &'a mut Sources,
     problems: &'a mut Vec<Problem>,
     reads: usize,
+    /// Of all text, once it is interpolated.
+    bytes: usize,
+    /// The files that services of the project extend.
+    bases: HashMap<PathBuf, Rc<Json>>,
     /// The paths of the keys with a tag, in the document that is being read.
     cleared: Vec<String>,
 }
@@ -83,9 +96,11 @@ pub fn read(
         root: Json::Null,
         scope: Scope::new(),
         marks: Marks::default(),
+        in_clear: Vec::new(),
         spans: HashMap::new(),
     };
-    let mut loader = Loader { model, sources, problems, reads: 0, cleared: Vec::new() };
+    let mut loader =
+        Loader { model, sources, problems, reads: 0, bytes: 0, bases: HashMap::new(), cleared: Vec::new() };
     let shell = shell.into_iter().map(|(name, value)| (name.clone(), Variable { name, value, file: None })).collect();
     let mut scope = loader.scope(shell, &folder, &[]);
     loader.model.name = project::name(files, &folder, &scope);
@@ -109,6 +124,17 @@ pub fn read(
                 .any(|profile| active.contains(&text(profile)) || active.contains(&"*"))
     };
     root["services"].as_object_mut().into_iter().for_each(|services| services.retain(|_, service| is_active(service)));
+    if loader.bytes > LIMITS.text_bytes {
+        loader.report::<()>(
+            "",
+            format!("the variables that are filled in come to more than {} MiB", LIMITS.text_bytes >> 20),
+        );
+    }
+    // Deploying it would remove every service.
+    if fields(&root["services"]).next().is_none() && loader.problems.is_empty() {
+        let problem = Problem::new(loader.model.span("services"), "the Compose file has no service to run");
+        loader.problems.push(problem.hint("add one, or turn a profile on with --profile"));
+    }
     Model { root, scope, ..loader.model }
 }
 
@@ -137,6 +163,7 @@ impl Loader<'_> {
     fn project(&mut self, files: &[PathBuf], folder: &Path, scope: &Scope) -> Json {
         let (mut root, mut included) = (json!({ "services": {} }), Vec::new());
         for file in files {
+            self.bases.clear();
             let document = self.file(file, folder, scope);
             included.extend(
                 items(&document["include"]).iter().map(|entry| self.include(entry, folder, scope)).collect::<Vec<_>>(),
@@ -190,9 +217,17 @@ impl Loader<'_> {
         let other = from["file"]
             .as_str()
             .map(|written| absolute(&std::path::absolute(file).unwrap_or_default().with_file_name(""), written));
-        let parsed = other.as_ref().map(|other| self.parse(other, &other.with_file_name(""), scope));
+        let parsed = other.as_ref().map(|other| {
+            let base = self
+                .bases
+                .get(other)
+                .cloned()
+                .unwrap_or_else(|| Rc::new(self.parse(other, &other.with_file_name(""), scope)));
+            self.bases.insert(other.clone(), Rc::clone(&base));
+            base
+        });
         let own = root;
-        let (root, parent) = (parsed.as_ref().unwrap_or(root), text(&from["service"]));
+        let (root, parent) = (parsed.as_deref().unwrap_or(root), text(&from["service"]));
         if depth > 32 || !root["services"][parent].is_object() {
             self.report::<()>(
                 &place,
@@ -240,9 +275,11 @@ impl Loader<'_> {
             }
             for (name, keys) in document["services"].as_object_mut().into_iter().flatten() {
                 for (key, value) in keys.as_object_mut().into_iter().flatten() {
-                    *value = long_form(key, value, folder).unwrap_or_else(|why| {
-                        self.report(&format!("services/{name}/{key}"), format!("in `{key}`: {why}"))
-                    });
+                    *value = long_form(key, value, folder)
+                        .and_then(|long| crate::shapes::check(key, &long).map(|()| long))
+                        .unwrap_or_else(|why| {
+                            self.report(&format!("services/{name}/{key}"), format!("in `{key}`: {why}"))
+                        });
                 }
             }
             for section in ["secrets", "configs"] {
@@ -289,14 +326,19 @@ impl Loader<'_> {
                 self.report(path, "text cannot hold a NUL character".into())
             }
             Value::Scalar { text, .. } => {
-                let (is_environment, marks) = (
-                    path.starts_with("services/") && path.split('/').nth(2) == Some("environment"),
-                    &mut self.model.marks,
+                let steps: Vec<_> = path.split('/').collect();
+                let is_secret = matches!(steps[..], ["services", _, "environment", ..] | ["configs", _, "content"]);
+                let is_shown = matches!(
+                    steps[..],
+                    ["services", _, "command" | "entrypoint" | "healthcheck" | "labels" | "logging", ..]
+                        | ["services", _, "build", "args", ..]
                 );
+                let Model { marks, in_clear, .. } = &mut self.model;
                 let filled = interpolate(text, &mut |name| {
-                    scope
-                        .get(name)
-                        .map(|variable| if is_environment { marks.mark(variable) } else { variable.value.clone() })
+                    let variable = scope.get(name).filter(|_| self.bytes <= LIMITS.text_bytes)?;
+                    self.bytes += variable.value.len();
+                    in_clear.extend(is_shown.then(|| (node.span, name.to_owned())));
+                    Some(if is_secret { marks.mark(variable) } else { variable.value.clone() })
                 });
                 filled
                     .unwrap_or_else(|why| {
@@ -319,9 +361,9 @@ impl Loader<'_> {
             .filter(|file| is_true(&file["required"]) || Path::new(text(&file["path"])).exists())
         {
             self.model.files.push(text(&file["path"]).into());
-            for variable in read_file(Path::new(text(&file["path"])), &known)
-                .unwrap_or_else(|why| self.report(&format!("services/{name}/env_file"), why))
-            {
+            let path = Path::new(text(&file["path"]));
+            let read = if file["format"] == "raw" { read_raw_file(path) } else { read_file(path, &known) };
+            for variable in read.unwrap_or_else(|why| self.report(&format!("services/{name}/env_file"), why)) {
                 environment.insert(variable.name.clone(), self.model.marks.mark(&variable).into());
                 if !scope.contains_key(&variable.name) {
                     known.insert(variable.name.clone(), variable);
@@ -329,10 +371,10 @@ impl Loader<'_> {
             }
         }
         for (key, value) in fields(&service["environment"]) {
-            // A list's item may have come whole from a variable.
-            let revealed = self.model.marks.reveal(key);
+            let whole = self.model.marks.split(key);
             let (key, value) =
-                revealed.split_once('=').map_or((revealed.as_str(), value.clone()), |(key, value)| (key, value.into()));
+                whole.map_or_else(|| (self.model.marks.reveal(key), value.clone()), |(key, value)| (key, value.into()));
+            let key = key.as_str();
             let value = if value.is_null() {
                 scope.get(key).map(|variable| self.model.marks.mark(variable).into())
             } else {

@@ -126,18 +126,21 @@ fn size(written: &Json) -> Option<String> {
 impl Translator<'_> {
     /// One that another awaits to completion is a job.
     fn kind(&self, name: &str) -> &'static str {
-        if fields(&self.model.root["services"])
-            .any(|(_, other)| other["depends_on"][name]["condition"] == "service_completed_successfully")
-        {
-            "jobs"
-        } else {
-            "services"
-        }
+        if self.survey.jobs.contains(name) { "jobs" } else { "services" }
     }
 
     pub fn service(&mut self, written: &str, service: &Json) {
         let (path, kind, name) = (format!("services/{written}"), self.kind(written), self.name("services", written));
         self.unknown_keys(&path, service);
+        for address in fields(&service["networks"]).filter_map(|(_, network)| network["ipv4_address"].as_str()) {
+            if let Some(caller) = self.survey.caller(address, written) {
+                self.refuse(
+                    &format!("{path}/networks"),
+                    format!("the settings of {caller} have its address, and it gets no fixed one"),
+                    &format!("write {name} there"),
+                );
+            }
+        }
         let (resources, build) = (&service["deploy"]["resources"], &service["build"]);
         let either = |one: &Json, other: &Json| if one.is_null() { other.clone() } else { one.clone() };
         let mut entry = tidy(literals(&json!({
@@ -208,7 +211,12 @@ impl Translator<'_> {
             }
         }
         self.others(&format!("{path}/build"), &service["build"], &["context", "dockerfile", "target", "args"]);
-        self.others(&format!("{path}/deploy"), &service["deploy"], &["replicas", "resources"]);
+        self.others(&format!("{path}/deploy"), &service["deploy"], &["replicas", "resources", "restart_policy"]);
+        self.others(
+            &format!("{path}/deploy/restart_policy"),
+            &service["deploy"]["restart_policy"],
+            &["condition", "max_attempts"],
+        );
         for amounts in ["limits", "reservations"] {
             self.others(
                 &format!("{path}/deploy/resources/{amounts}"),
@@ -238,6 +246,14 @@ impl Translator<'_> {
                     );
                 }
                 continue;
+            }
+            if is_true(&settings["restart"])
+                && !items(&service["links"]).iter().any(|link| text(link).split(':').next() == Some(other))
+            {
+                self.notice(
+                    &format!("{path}/depends_on/{other}/restart"),
+                    "a service restarts only when something of its own changes",
+                );
             }
             let (id, key) = (
                 format!("{}.{}", self.kind(other), self.name("services", other)),
@@ -273,7 +289,7 @@ impl Translator<'_> {
                     json!({ "secret": own })
                 }
                 (_, Some(variable), _) => json!({ "secret": self.secret(variable) }),
-                (.., Some(content)) => json!({ "text": literal(content) }),
+                (.., Some(content)) => json!({ "text": self.with_secrets(content) }),
                 _ => {
                     self.refuse(
                         &place,
@@ -338,6 +354,12 @@ impl Translator<'_> {
                 format!("{protocol}-{target}"),
                 port["published"].as_str().filter(|port| !port.is_empty() && !port.contains('-')),
             );
+            if text(&port["published"]).contains('-') {
+                self.notice(
+                    &format!("{path}/ports"),
+                    format!("port {target} gets any free port, and not one of {}", text(&port["published"])),
+                );
+            }
             let host = port["host_ip"].as_str().filter(|host| !host.is_empty()).unwrap_or(if self.is_docker {
                 "0.0.0.0"
             } else {
@@ -380,6 +402,9 @@ impl Translator<'_> {
         };
         let seconds =
             |key: &str, usual: u64| units::duration(text(&check[key])).map_or(usual, |duration| duration.as_secs());
+        if seconds("timeout", 0) > 5 {
+            self.notice(&format!("{path}/healthcheck/timeout"), "one try of a check may take 5 s");
+        }
         let patience = seconds("start_period", 0)
             + seconds("interval", 30) * u64::from(text(&check["retries"]).parse::<u16>().unwrap_or(3));
         if patience > 120 {
@@ -389,11 +414,7 @@ impl Translator<'_> {
 
     /// The names by which others find it on a network, beside its name in the stack.
     pub fn aliases(&self, written: &str, service: &Json, network: &Json) -> Vec<String> {
-        let links = fields(&self.model.root["services"])
-            .flat_map(|(_, other)| items(&other["links"]))
-            .filter_map(|link| text(link).split_once(':'))
-            .filter(|(to, _)| *to == written)
-            .map(|(_, alias)| alias);
+        let links = self.survey.links.get(written).into_iter().flatten().map(String::as_str);
         let own = Some(written)
             .filter(|name| name.parse::<Name>().is_err())
             .into_iter()
@@ -421,6 +442,14 @@ impl Translator<'_> {
             .filter(|value| value.is_null())
             .for_each(|value| *value = "".into());
         entry["docker"].as_object_mut().into_iter().for_each(|block| block.retain(|_, value| !value.is_null()));
+        let policy = &service["deploy"]["restart_policy"];
+        if policy.is_object() {
+            entry["docker"]["restart"] = match (text(&policy["condition"]), policy["max_attempts"].as_str()) {
+                ("none", _) => "no".into(),
+                ("on-failure", attempts) => format!("on-failure:{}", attempts.unwrap_or("0")).into(),
+                _ => "always".into(),
+            };
+        }
         entry["docker"]["compose_project"] = literal(&model.name).into();
         if text(&service["network_mode"]).contains(':') {
             self.refuse(

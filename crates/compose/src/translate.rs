@@ -1,5 +1,7 @@
 //! Turns a model into a stack file's document.
 
+use crate::survey::Survey;
+use std::collections::HashSet;
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
@@ -18,16 +20,20 @@ pub struct Translation {
     pub secrets: BTreeMap<String, Option<Secret>>,
     /// What does not carry over, and does no harm.
     pub notices: Vec<Problem>,
+    /// Where a variable that is a secret elsewhere is filled in as plain text.
+    pub exposures: Vec<Problem>,
 }
 
 pub(crate) struct Translator<'a> {
     pub model: &'a Model,
+    pub survey: Survey,
     pub is_docker: bool,
     pub stack: Json,
     /// The Compose path of each of the stack's.
     pub origins: HashMap<String, String>,
     /// The stack's name for each of Compose's, and for each variable.
     names: HashMap<(&'static str, String), String>,
+    taken: HashSet<(&'static str, String)>,
     secrets: BTreeMap<String, Option<Secret>>,
     problems: &'a mut Vec<Problem>,
     notices: Vec<Problem>,
@@ -40,9 +46,11 @@ pub(crate) fn literal(text: &str) -> String {
 
 pub fn translate(model: &Model, target: &str, problems: &mut Vec<Problem>) -> Translation {
     let name = Name::closest(&model.name).or_else(|| Name::closest(&format!("app-{}", model.name)));
-    let (origins, names, secrets, notices) = Default::default();
+    let (origins, names, taken, secrets, notices) = Default::default();
     let mut translator = Translator {
         model,
+        survey: Survey::of(model),
+        taken,
         is_docker: target == "docker",
         stack: json!({ "name": name }),
         origins,
@@ -54,7 +62,20 @@ pub fn translate(model: &Model, target: &str, problems: &mut Vec<Problem>) -> Tr
     translator.sections();
     fields(&model.root["services"]).for_each(|(name, service)| translator.service(name, service));
     let node = translator.node(&translator.stack, "", Span::default());
-    Translation { stack: translator.stack, node, secrets: translator.secrets, notices: translator.notices }
+    let secret: HashSet<_> = translator.names.keys().filter_map(|(_, key)| Some(key.split_once('\n')?.1)).collect();
+    let exposures = model.in_clear.iter().filter(|(_, name)| secret.contains(name.as_str())).map(|(span, name)| {
+        let message =
+            format!("{name} is a secret, and here it is plain text, which plans and whoever lists containers can see");
+        Problem::new(*span, message)
+            .hint(format!("put it in `environment`, and let a shell in the container read $${name}"))
+    });
+    Translation {
+        exposures: exposures.collect(),
+        stack: translator.stack,
+        node,
+        secrets: translator.secrets,
+        notices: translator.notices,
+    }
 }
 
 impl Translator<'_> {
@@ -85,12 +106,13 @@ impl Translator<'_> {
             .or_else(|| Name::closest(&format!("n-{bare}")));
         let is_free = |name: &String| {
             (name == written || self.model.root[kind].get(name).is_none())
-                && !self.names.iter().any(|((of, _), taken)| *of == kind && taken == name)
+                && !self.taken.contains(&(kind, name.clone()))
         };
         let candidates = plain.iter().flat_map(|plain| {
             [plain.to_string()].into_iter().chain((2..).map(|count: u32| plain.join(&count.to_string()).to_string()))
         });
         let name = candidates.into_iter().find(is_free).unwrap_or_default();
+        self.taken.insert((kind, name.clone()));
         self.names.insert(key, name.clone());
         name
     }
@@ -141,11 +163,17 @@ impl Translator<'_> {
             if is_external(volume) {
                 continue;
             }
+            if volume["name"].is_string() {
+                self.notice(
+                    &format!("{path}/name"),
+                    "a new volume gets a name of Shipway's; one that others share is `external: true`",
+                );
+            }
             let name = self.name("volumes", written);
             let earlier = volume["name"].as_str().map_or_else(|| format!("{project}_{written}"), str::to_owned);
             self.stack["volumes"][&name] = if self.is_docker {
                 tidy(
-                    json!({ "docker": { "driver": volume["driver"], "driver_opts": volume["driver_opts"], "adopts": earlier } }),
+                    json!({ "docker": { "driver": volume["driver"], "driver_opts": volume["driver_opts"], "adopts": earlier, "compose_project": literal(project) } }),
                 )
             } else {
                 json!({})

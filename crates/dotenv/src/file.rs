@@ -4,10 +4,13 @@ use std::collections::HashMap;
 
 use crate::{Lookup, interpolate};
 
+use crate::interpolate::LONGEST;
+
 /// Gives its variables in order, or a mistake with its line. What `outer` has wins over the file's earlier lines.
 pub fn parse(text: &str, outer: Lookup<'_>) -> Result<Vec<(String, String)>, (usize, String)> {
-    let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+    let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
     let (mut rest, mut found, mut known) = (text.trim_start(), Vec::new(), HashMap::<String, String>::new());
+    let mut bytes = 0;
     while !rest.is_empty() {
         let start = text.len() - rest.len();
         let wrong = |why: &str| (text[..start].matches('\n').count() + 1, why.to_owned());
@@ -36,6 +39,10 @@ pub fn parse(text: &str, outer: Lookup<'_>) -> Result<Vec<(String, String)>, (us
             }
         };
         if let Some(value) = value {
+            bytes += value.len();
+            if bytes > LONGEST {
+                return Err(wrong(&format!("the values come to more than {} MiB", LONGEST >> 20)));
+            }
             known.insert(key.to_owned(), value.clone());
             found.push((key.to_owned(), value));
         }
@@ -65,5 +72,32 @@ fn value_at(text: &str) -> Option<(String, Option<char>, &str)> {
             },
             c => value.push(c),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn line_ends_and_a_bom_change_nothing() {
+        let text = "A=1\n# c\nB=\"two\nlines\"\n";
+        for saved in [text.to_owned(), text.replace('\n', "\r"), format!("\u{feff}{}", text.replace('\n', "\r\n"))] {
+            assert_eq!(
+                parse(&saved, &mut |_| None),
+                Ok(vec![("A".into(), "1".into()), ("B".into(), "two\nlines".into())])
+            );
+        }
+    }
+
+    #[test]
+    fn values_that_double_are_refused() {
+        let text = format!("A=xxxxxxxx\n{}{}", "A=$A$A\n".repeat(19), "B=$A\n".repeat(1000));
+        assert!(parse(&text, &mut |_| None).is_err_and(|(_, why)| why.contains("16 MiB")));
+    }
+
+    #[test]
+    fn mistake_has_its_line_and_not_its_text() {
+        assert_eq!(parse("A=1\nB=\"hunter2\n", &mut |_| None), Err((2, "this quote is never closed".into())));
     }
 }

@@ -1,5 +1,6 @@
 //! Finds what the user means to deploy, and reads it as a stack.
 
+use shipway_stackfile::{Commands, read_secrets};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
@@ -26,7 +27,7 @@ pub(crate) fn load(request: &Request, selection: &Selection, targets: &Targets) 
         return Ok((here, bare_package(from, request, selection, targets)?));
     }
     if let Some(files) = compose_files(request) {
-        return Ok(compose(&files, request, selection, targets).1);
+        return Ok(compose(&files, request, selection, targets).2);
     }
     if let Some((path, key)) = request.file.as_ref().and_then(|path| Some((path, shipway_manifests::recognize(path)?)))
     {
@@ -64,21 +65,21 @@ fn compose_files(request: &Request) -> Option<Vec<PathBuf>> {
     Some(files).filter(|files| !files.is_empty())
 }
 
-/// Gives the stack as JSON too.
+/// Gives the stack as JSON too, and where it has a secret as plain text.
 fn compose(
     files: &[PathBuf],
     request: &Request,
     selection: &Selection,
     targets: &Targets,
-) -> (Json, (PathBuf, Loaded)) {
+) -> (Json, Vec<Problem>, (PathBuf, Loaded)) {
     let (mut loaded, shell) = (
         Loaded::default(),
         std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok())),
     );
     let model = shipway_compose::read(files, &request.profiles, shell, &mut loaded.sources, &mut loaded.problems);
-    let Translation { stack, node, secrets, notices } =
+    let Translation { stack, node, secrets, notices, exposures } =
         shipway_compose::translate(&model, selection.target.as_deref().unwrap_or("docker"), &mut loaded.problems);
-    (loaded.secrets, loaded.notices, loaded.files) = (secrets, notices, model.files);
+    (loaded.secrets, loaded.notices, loaded.files) = (secrets, [notices, exposures.clone()].concat(), model.files);
     // A Compose file has no environments, so any name will do.
     let environment = selection.environment.as_deref().and_then(|name| name.parse().ok());
     let mut loaded = loaded.translated(
@@ -88,7 +89,7 @@ fn compose(
     );
     // To find the deployment, its name is enough.
     loaded.problems.retain(|_| !selection.locate_only);
-    (stack, (model.folder.join(FILE_NAMES[0]), loaded))
+    (stack, exposures, (model.folder.join(FILE_NAMES[0]), loaded))
 }
 
 /// The stack file that plans what a Compose file does.
@@ -103,7 +104,20 @@ pub fn import(request: &Request, targets: &Targets) -> Result<Imported, Failure>
     let files = compose_files(request)
         .ok_or_else(|| Error::refused("that is not a Compose file").hint("name one, such as compose.yaml"))?;
     let notes = Project::load(request, targets, Reading::NoSecrets)?.notes();
-    let (stack, (path, _)) = compose(&files, request, &request.selection, targets);
+    let (stack, mut problems, (path, loaded)) = compose(&files, request, &request.selection, targets);
+    let read_back = loaded
+        .stack
+        .iter()
+        .flat_map(|stack| read_secrets(stack, &path.with_file_name(""), Commands::Skip, &|_| None, &mut Vec::new()));
+    let read_back: BTreeMap<_, _> = read_back.collect();
+    for (name, _) in loaded.secrets.iter().filter(|(name, secret)| read_back.get(*name) != Some(secret)) {
+        let problem =
+            Problem::new(Span::default(), format!("a stack file would read another value for the secret {name}"));
+        problems.push(problem.hint("give it a line of its own in a .env file, with nothing in it from a third file"));
+    }
+    if !problems.is_empty() {
+        return Err(Failure::Input(problems, loaded.sources));
+    }
     Ok(Imported { stack, path, notes })
 }
 

@@ -1,5 +1,6 @@
 //! Tells when anything that a stack is made from has been saved.
 
+use crate::Failure;
 use std::collections::BTreeSet;
 use std::fs::Metadata;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -27,10 +28,17 @@ impl Watched {
     /// For a stack that could not be read yet: the files that it may be in.
     pub fn before_loading(request: &Request) -> Self {
         let usual = FILE_NAMES.iter().chain(&shipway_compose::FILE_NAMES).chain(&[".env"]).map(PathBuf::from);
+        let usual = usual.chain(shipway_compose::FILE_NAMES.map(|name| name.replace(".y", ".override.y").into()));
         Self { paths: usual.chain(request.file.clone()).chain(request.more_files.clone()).collect(), ..Self::default() }
     }
 
-    pub fn add(&mut self, project: &Project) {
+    /// Of a stack with mistakes, the files that were read are watched.
+    pub fn add(&mut self, loaded: Result<&Project, &Failure>) {
+        let project = match loaded {
+            Ok(project) => project,
+            Err(Failure::Input(_, sources)) => return self.paths.extend(sources.names().map(PathBuf::from)),
+            Err(_) => return,
+        };
         let (root, stack) = (&project.place.connection.folder, json!(project.stack));
         let manifests = stack["manifests"]
             .as_object()

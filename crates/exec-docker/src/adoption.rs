@@ -4,6 +4,7 @@ use bollard::models::Volume;
 use bollard::query_parameters::ListContainersOptions;
 use futures::future::try_join_all;
 use shipway_exec::{Error, Result, Run};
+use shipway_schema::Deployment;
 use shipway_schema::Name;
 use shipway_schema::spec::WorkloadSpec;
 
@@ -29,11 +30,20 @@ impl Engine {
 
     /// Compose's containers of a service that Shipway has not deployed yet. Without `--adopt`, that it has any is refused.
     pub async fn twins(&self, workload: &WorkloadSpec, run: &Run<'_>) -> Result<Vec<Container>> {
-        let Some(project) = options_of(workload)?.compose_project.filter(|_| run.recorded_outputs().is_none()) else {
+        let options = options_of(workload)?;
+        let Some(project) = options.compose_project.filter(|_| run.recorded_outputs().is_none() && may_adopt(run))
+        else {
             return Ok(Vec::new());
         };
         let mut twins = self.compose_containers(&project).await?;
-        twins.retain(|container| Name::closest(container.label(SERVICE)).as_ref() == Some(&workload.name));
+        // A name that a stack cannot have is an alias of the service that stands for it.
+        let is_alias = |name: &str| {
+            name.parse::<Name>().is_err()
+                && options.networks.values().any(|network| network.aliases.iter().any(|alias| alias == name))
+        };
+        twins.retain(|twin| {
+            Name::closest(twin.label(SERVICE)).as_ref() == Some(&workload.name) || is_alias(twin.label(SERVICE))
+        });
         twins.sort_by(|one, other| one.name.cmp(&other.name));
         match twins.first().filter(|_| !run.adopts()) {
             Some(twin) => {
@@ -44,18 +54,52 @@ impl Engine {
         }
     }
 
-    /// Stops the project's containers and removes them. One with unnamed volumes is all that tells whose those are, so it
-    /// stays until its successor has them.
-    pub async fn take_over(&self, project: &str) -> Result<()> {
-        let retire = async |container: &Container| {
-            self.stop(&container.id).await?;
-            if container.unnamed.is_empty() { self.remove_with(&container.id, false).await } else { Ok(()) }
+    /// Refuses a volume that another project has made, or that a container from elsewhere uses.
+    pub async fn check_is_unshared(&self, volume: &Volume, project: Option<&str>) -> Result<()> {
+        let filters = Some([("volume".to_owned(), vec![volume.name.clone()])].into());
+        let users = self
+            .docker
+            .list_containers(Some(ListContainersOptions { all: true, filters, ..Default::default() }))
+            .await
+            .cannot("list a volume's containers")?;
+        let is_stranger = |user: &Container| Some(user.label(PROJECT)) != project && !self.names.owns(&user.labels);
+        let stranger = users
+            .into_iter()
+            .map(|user| Container::new(user, ""))
+            .find(is_stranger)
+            .map(|user| format!("the container {}", user.name));
+        let maker = volume
+            .labels
+            .get(PROJECT)
+            .filter(|maker| project.is_some_and(|project| project != *maker))
+            .map(|maker| format!("the project {maker}"));
+        maker.or(stranger).map_or(Ok(()), |other| {
+            Err(Error::refused(format!("the volume {} is shared with {other}, so it cannot be adopted", volume.name))
+                .hint("declare it with `external: true`"))
+        })
+    }
+
+    /// Removes the project's containers that have ended and still hold a volume, such as those of its jobs.
+    pub async fn release_volume(&self, volume: &str, project: &str) -> Result<()> {
+        let all = self.compose_containers(project).await?;
+        let holders =
+            all.iter().filter(|container| !container.is_up() && container.volumes.iter().any(|held| held == volume));
+        try_join_all(holders.map(|container| self.remove_with(&container.id, false)).collect::<Vec<_>>())
+            .await
+            .map(drop)
+    }
+
+    /// Their volumes stay.
+    pub async fn retire(&self, twins: &[Container]) -> Result<()> {
+        let retire = async |twin: &Container| {
+            self.stop(&twin.id).await?;
+            self.remove_with(&twin.id, false).await
         };
-        try_join_all(self.compose_containers(project).await?.iter().map(retire).collect::<Vec<_>>()).await.map(drop)
+        try_join_all(twins.iter().map(retire).collect::<Vec<_>>()).await.map(drop)
     }
 }
 
-/// The Compose project that made a volume.
-pub(crate) fn project_of(volume: &Volume) -> Option<&str> {
-    volume.labels.get(PROJECT).map(String::as_str)
+/// Compose has no environments, so what it made is the default one's to adopt.
+pub(crate) fn may_adopt(run: &Run<'_>) -> bool {
+    run.deployment().environment.as_str() == Deployment::DEFAULT_ENVIRONMENT
 }

@@ -23,7 +23,7 @@ fn text_map() -> Json {
 }
 
 pub(crate) fn volume_schema() -> Json {
-    json!({ "additionalProperties": false, "properties": { "driver": { "type": "string" }, "driver_opts": text_map(), "adopts": { "type": "string" } } })
+    json!({ "additionalProperties": false, "properties": { "driver": { "type": "string" }, "driver_opts": text_map(), "adopts": { "type": "string" }, "compose_project": { "type": "string" } } })
 }
 
 #[derive(Default, Deserialize)]
@@ -33,6 +33,7 @@ pub(crate) struct VolumeOptions {
     pub driver_opts: HashMap<String, String>,
     /// A volume that another tool has made for the same data.
     pub adopts: Option<String>,
+    pub compose_project: Option<String>,
 }
 
 pub(crate) fn container_schema() -> Json {

@@ -95,7 +95,7 @@ impl<'a> Rollout<'a> {
             .collect::<Result<Vec<_>>>()
             .map_err(|error| self.with_notes(error, !survey.outgoing.is_empty()))?;
 
-        try_join_all(twins.iter().map(|twin| engine.remove_with(&twin.id, false)).collect::<Vec<_>>()).await?;
+        engine.retire(&twins).await?;
         if !halted.is_empty() {
             run.progress("stopping the previous version");
             try_join_all(halted.iter().map(|pod| engine.stop_pod(pod)).collect::<Vec<_>>()).await?;

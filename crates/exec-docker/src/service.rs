@@ -255,9 +255,6 @@ impl Executor for EnsureService {
     }
 
     async fn execute(&self, spec: &ServiceSpec, run: &Run<'_>) -> Result<Outputs> {
-        if let Some(project) = options_of(&spec.workload)?.compose_project.filter(|_| run.adopts()) {
-            self.0.take_over(&project).await?;
-        }
         let containers = self.0.containers().await?;
         let survey = Survey::new(&self.0, &containers, spec, run)?;
         let has_clients = containers.iter().any(|other| {

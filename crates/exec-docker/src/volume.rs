@@ -8,7 +8,7 @@ use shipway_exec::{Error, Executor, Preview, Result, Run};
 use shipway_schema::spec::{VolumeSpec, op_type, output};
 use shipway_schema::{Action, Output, Outputs, Retention};
 
-use crate::adoption::project_of;
+use crate::adoption::may_adopt;
 use crate::archive::Archive;
 use crate::engine::{DockerResult, Engine};
 use crate::names::{label, role};
@@ -32,7 +32,7 @@ impl EnsureVolume {
         );
         let name = recorded.or(options::read::<VolumeOptions>(spec.options.as_ref())?
             .adopts
-            .filter(|_| !self.0.observed().volumes.contains_key(&own)));
+            .filter(|_| may_adopt(run) && !self.0.observed().volumes.contains_key(&own)));
         let Some(name) = name.filter(|name| *name != own) else { return Ok(None) };
         self.0.docker.inspect_volume(&name).await.unless(404).cannot("look for a volume")
     }
@@ -50,11 +50,21 @@ impl Executor for EnsureVolume {
     async fn preview(&self, spec: &VolumeSpec, run: &Run<'_>) -> Result<Preview> {
         let (name, wanted) = (self.0.names.volume(&spec.name), options::read::<VolumeOptions>(spec.options.as_ref())?);
         if let Some(theirs) = self.foreign(spec, run).await? {
+            if run.recorded_outputs().is_none() {
+                self.0.check_is_unshared(&theirs, wanted.compose_project.as_deref()).await?;
+            }
             return match (run.recorded_outputs(), run.adopts()) {
-(Some(_), _) => Ok(Preview::unchanged(outputs(&theirs))),
-(None, true) => Ok(Preview::new(Action::Create).details([format!("adopts {} with its data, and removes Compose's containers", theirs.name)]).outputs(outputs(&theirs))),
-(None, false) => Err(Error::refused(format!("{} has its data in the volume {}, which Shipway did not make", run.op().description, theirs.name)).hint("--adopt takes it over with its data, and removes the project's Compose containers; to start empty, remove that volume")),
-};
+                (Some(_), _) => Ok(Preview::unchanged(outputs(&theirs))),
+                (None, true) => Ok(Preview::new(Action::Create)
+                    .details([format!("adopts {} with its data", theirs.name)])
+                    .outputs(outputs(&theirs))),
+                (None, false) => Err(Error::refused(format!(
+                    "{} has its data in the volume {}, which Shipway did not make",
+                    run.op().description,
+                    theirs.name
+                ))
+                .hint("--adopt takes it over with its data; to start empty, remove that volume")),
+            };
         }
         let found = self.0.observed().volumes.get(&name).cloned();
         self.0.check_owner("volume", &name, found.as_ref().is_none_or(|volume| self.0.names.owns(&volume.labels)))?;
@@ -82,9 +92,6 @@ impl Executor for EnsureVolume {
 
     async fn execute(&self, spec: &VolumeSpec, run: &Run<'_>) -> Result<Outputs> {
         if let Some(theirs) = self.foreign(spec, run).await? {
-            if let Some(project) = project_of(&theirs) {
-                self.0.take_over(project).await?;
-            }
             return Ok(outputs(&theirs));
         }
         let (engine, VolumeOptions { driver, driver_opts, .. }) = (&self.0, options::read(spec.options.as_ref())?);
@@ -102,6 +109,9 @@ impl Executor for EnsureVolume {
 
     async fn delete(&self, spec: &VolumeSpec, run: &Run<'_>) -> Result<()> {
         if let Some(adopted) = self.foreign(spec, run).await?.filter(|_| run.recorded_outputs().is_some()) {
+            if let Some(project) = options::read::<VolumeOptions>(spec.options.as_ref())?.compose_project {
+                self.0.release_volume(&adopted.name, &project).await?;
+            }
             return self
                 .0
                 .patient

@@ -34,6 +34,10 @@ impl Sources {
         self.0.iter_mut().filter(|source| source.name == name).for_each(|source| source.text.clear());
     }
 
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(|source| source.name.as_str())
+    }
+
     pub fn get(&self, id: SourceId) -> Option<&Source> {
         self.0.get((id.0 as usize).checked_sub(1)?)
     }

@@ -45,7 +45,7 @@ pub fn read_secrets(
                         entry
                             .key
                             .as_ref()
-                            .map_or_else(|| Ok(without_line_end(text.clone())), |key| from_dotenv(&text, key))
+                            .map_or_else(|| Ok(without_line_end(text.clone())), |key| from_dotenv(&text, key, folder))
                     }),
                     "it must be a text file; its path is relative to the stack file".into(),
                 )
@@ -86,8 +86,13 @@ pub fn secret_files<'a>(stacks: impl IntoIterator<Item = &'a Stack>) -> Vec<Stri
     files
 }
 
-fn from_dotenv(text: &str, key: &str) -> io::Result<String> {
-    let all = shipway_dotenv::parse(text, &mut |name| std::env::var(name).ok())
+/// As for Compose, its values may refer to the shell's variables, and to those of the folder's own `.env`.
+fn from_dotenv(text: &str, key: &str, folder: &Path) -> io::Result<String> {
+    let usual =
+        crate::read_text(&folder.join(".env"), MOST_BYTES).ok().filter(|usual| usual != text).unwrap_or_default();
+    let usual: BTreeMap<_, _> =
+        shipway_dotenv::parse(&usual, &mut |name| std::env::var(name).ok()).into_iter().flatten().collect();
+    let all = shipway_dotenv::parse(text, &mut |name| std::env::var(name).ok().or_else(|| usual.get(name).cloned()))
         .map_err(|(line, why)| io::Error::other(format!("line {line}: {why}")))?;
     all.into_iter()
         .rfind(|(name, _)| name == key)

@@ -56,6 +56,39 @@ fn import_plans_the_same_ops_and_copies_no_secret() {
 }
 
 #[test]
+fn import_refuses_to_copy_a_secret_or_to_change_it() {
+    let app = with_compose(
+        &Docker,
+        "services:\n  app:\n    image: app\n    env_file: app.env\n    environment: [PW]\n    configs: [conf]\nconfigs: { conf: { content: 'pw ${PW}' } }\n",
+    );
+    app.write(".env", "PW=planted\nPAIR=TOKEN=planted-too\n");
+    app.write("app.env", "URL=pg://u:${PW}@db\n");
+    app.ok("check --json").never_says("planted");
+    app.ok("import compose.yaml");
+    std::fs::remove_file(app.path().join("shipway.yaml")).unwrap();
+    app.write("compose.yaml", "name: app\nservices: { app: { image: app, environment: ['${PAIR}'] } }");
+    app.ok("check --json").says("TOKEN").never_says("planted");
+    app.run("import compose.yaml").exits(2).says("would read another value");
+    app.write("compose.yaml", "name: app\nservices: { app: { image: app, environment: [PW], command: 'run ${PW}' } }");
+    app.ok("check").says("PW is a secret, and here it is plain text");
+    app.run("import compose.yaml").exits(2).says("$$PW").never_says("planted");
+}
+
+#[test]
+fn volume_of_another_project_or_environment_is_not_adopted() {
+    let app = with_compose(
+        &Docker,
+        "services: { app: { image: 'busybox:1.37', volumes: [data:/data] } }\nvolumes: { data: }\n",
+    );
+    let volume = format!("{}_data", app.name);
+    docker(&["volume", "create", "--label", "com.docker.compose.project=other", &volume]);
+    let (local, staging) = (app.run("plan --adopt"), app.run("plan --adopt -e staging"));
+    docker(&["volume", "rm", &volume]);
+    local.exits(2).says("shared with the project other");
+    staging.exits(0).never_says("adopts");
+}
+
+#[test]
 fn on_docker_it_means_what_it_means_to_compose() {
     let port = free_port();
     let app = with_compose(
@@ -85,7 +118,7 @@ networks: {{ front: , back: }}
     app.write("www/index.html", "two");
     assert_eq!(get(&format!("localhost:{port}")), "two");
     assert_eq!(app.shell("near", "wget -qO- site; wget -qO- web_site"), "twotwo");
-    app.try_shell("far", "wget -T 1 -qO- site").exits(1);
+    app.try_shell("far", "timeout 2 wget -qO- site || exit 7").exits(7);
     app.shell("web-site", "cp /data/seed /unnamed/");
     let text = std::fs::read_to_string(app.path().join("compose.yaml")).unwrap();
     app.write("compose.yaml", text.replace("httpd -f", "httpd -v -f"));
@@ -116,6 +149,13 @@ fn what_a_cluster_cannot_have_is_one_report_with_lines() {
         .says("name it");
     app.write("compose.yaml", "name: app\nservices:\n  db:\n    image: postgres:17\n    ulimits: { nofile: 100 }\n");
     app.ok("check").says("compose.yaml:5: `ulimits` applies to Docker");
+    app.write(".env", "KEY=planted");
+    app.write("compose.yaml", "name: app\nservices: { app: { image: app, volumes: ['.:/src:ro'] } }");
+    app.run("check").exits(2).says("would be copied with its .env");
+    app.write("compose.yaml", "name: app\nservices: { app: { image: app, volumes: ['./.env:/src/.env'] } }");
+    app.ok("render").never_says("planted");
+    app.write("compose.yaml", "");
+    app.run("up").exits(2).says("has no service to run");
 }
 
 #[test]

@@ -19,10 +19,11 @@ fn compare(rows: &[(&str, &Samples, &str, &Samples)]) {
 }
 
 pub fn docker(bench: &Bench) -> Result<()> {
-    let [mut own, mut peer]: [[Samples; 3]; 2] = Default::default();
+    let [mut own, mut as_compose, mut peer]: [[Samples; 3]; 3] = Default::default();
     for _ in 0..bench.rounds {
         for (samples, up, down) in [
             (&mut own, "shipway up", "shipway down --delete-data"),
+            (&mut as_compose, "shipway up -f compose.yaml", "shipway down --delete-data"),
             (&mut peer, "docker-compose up -d --wait", "docker-compose down"),
         ] {
             for (samples, value) in samples.iter_mut().zip(["one", "one", "two"]) {
@@ -37,6 +38,8 @@ pub fn docker(bench: &Bench) -> Result<()> {
     let works =
         ["Docker: 20 services in 5 layers, cold", "The same, nothing changed", "The same, one variable changed"];
     compare(&[0, 1, 2].map(|at| (works[at], &own[at], "Compose", &peer[at])));
+    let works = ["The same from the Compose file, cold", works[1], works[2]];
+    compare(&[0, 1, 2].map(|at| (works[at], &as_compose[at], "Compose", &peer[at])));
     Ok(())
 }
 

@@ -40,7 +40,7 @@ pub(super) async fn dev(
     let (mut watched, mut following) = (Watched::before_loading(request), Following::default());
     loop {
         let loaded = Project::load(request, targets, Reading::Everything);
-        loaded.iter().for_each(|project| watched.add(project));
+        watched.add(loaded.as_ref());
         // Before the deploy, so that a save during it starts another.
         let stamp = watched.stamp();
         let deployed = async {

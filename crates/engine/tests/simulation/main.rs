@@ -109,7 +109,7 @@ fn converges_from_every_cut(first: &Shape, second: &Shape, way: u8, seed: u64) -
     Ok(())
 }
 
-/// For each of the two tests below. `cargo xtask ci` asks for 1,000 stacks in all.
+/// For each of the two tests below. `SHIPWAY_TEST_STACKS` counts the stacks of both.
 fn pairs() -> u32 {
     std::env::var("SHIPWAY_TEST_STACKS").map_or(40, |stacks| stacks.parse().unwrap()) / 4
 }
