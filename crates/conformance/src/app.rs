@@ -252,9 +252,11 @@ impl Running {
         assert!(self.so_far().text().contains(text), "it ended without saying {text:?}:\n{}", self.so_far().text());
     }
 
-    /// Sends it a signal, such as `INT`.
-    pub fn signal(&self, name: &str) {
-        Command::new("sh").args(["-c", r#"kill -s "$0" "$1""#, name, &self.id().to_string()]).status().unwrap();
+    /// Sends it a signal, such as `INT`, unless it has ended: its id may be another process's by then.
+    pub fn signal(&mut self, name: &str) {
+        if !self.has_ended() {
+            Command::new("sh").args(["-c", r#"kill -s "$0" "$1""#, name, &self.id().to_string()]).status().unwrap();
+        }
     }
 
     pub fn finish(mut self) -> Outcome {

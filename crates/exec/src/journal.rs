@@ -7,7 +7,7 @@
 //! shipway-state FORMAT GENERATION SHA256\n
 //! ```
 
-use std::io::{Read, Write};
+use std::io::{BufWriter, Read};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use flate2::Compression;
@@ -119,9 +119,9 @@ fn inflate<T: DeserializeOwned>(body: &[u8]) -> Result<T> {
 }
 
 fn seal(position: Position, value: &impl Serialize) -> Result<Stored> {
-    let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
-    let json = serde_json::to_vec(value).cannot("encode the state")?;
-    let body = encoder.write_all(&json).and_then(|()| encoder.finish()).cannot("compress the state")?;
+    let mut json = BufWriter::new(GzEncoder::new(Vec::new(), Compression::fast()));
+    serde_json::to_writer(&mut json, value).cannot("encode the state")?;
+    let body = json.into_inner().map_err(Into::into).and_then(GzEncoder::finish).cannot("compress the state")?;
     let generation = position.generation.to_string();
     let header = format!("{MAGIC} {STATE_FORMAT} {generation} {}\n", checksum(&generation, &body));
     Ok(Stored { slot: position.slot(), number: position.updates, bytes: [header.as_bytes(), &body].concat() })

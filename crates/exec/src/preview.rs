@@ -16,9 +16,16 @@ pub struct Previewed {
     /// False if neither the target nor the state would be written to.
     pub writes: bool,
     /// The records to store before the run starts, for the ops that will change and hold no data.
-    pub(crate) intents: Vec<Record>,
+    intents: Vec<Record>,
     /// Each op's outputs as far as they are known, and whether those are all.
     outputs: DashMap<OpId, (Outputs, bool)>,
+}
+
+impl Previewed {
+    /// Frees the rest, which is large for a large plan.
+    pub(crate) fn into_intents(self) -> Vec<Record> {
+        self.intents
+    }
 }
 
 struct Seen {

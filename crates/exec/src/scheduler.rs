@@ -59,7 +59,7 @@ impl<'a> Session<'a> {
     pub async fn execute(self, previewed: Previewed, journal: &'a Journal<'a>) -> Report {
         let scheduler = Scheduler { pass: Pass::new(self), journal, announced: DashSet::new(), begun: DashMap::new() };
         let mut report = Report::default();
-        if let Err(error) = scheduler.run(previewed, &mut report).await {
+        if let Err(error) = scheduler.run(previewed.into_intents(), &mut report).await {
             report.errors.push(error);
         }
         for op in scheduler.announced {
@@ -73,11 +73,11 @@ impl<'a> Session<'a> {
 }
 
 impl Scheduler<'_> {
-    async fn run(&self, previewed: Previewed, report: &mut Report) -> Result<()> {
+    async fn run(&self, intents: Vec<Record>, report: &mut Report) -> Result<()> {
         let Session { plan, sites, state, .. } = self.pass.session;
         let order = order_of(&plan.ops, sites, state)?;
         // One write for all of them keeps the store's latency off the path from one op to the next.
-        for record in previewed.intents {
+        for record in intents {
             self.announced.insert(record.op.id.clone());
             self.record(record);
         }
