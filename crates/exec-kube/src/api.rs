@@ -164,9 +164,7 @@ impl Api {
         let server = config.cluster_url.to_string();
         let fingerprint =
             Digest::of_parts(config.root_cert.iter().flatten().map(Vec::as_slice).chain([server.as_bytes()]));
-        // Its own retries go on for minutes, also against an aggregated API that is down.
-        (config.connect_timeout, config.default_retry) = (Some(Duration::from_secs(10)), false);
-        let client = ResultExt::cannot(Client::try_from(config), format!("use the context {context:?}"))?;
+        let client = ResultExt::cannot(crate::client::client(config), format!("use the context {context:?}"))?;
         Ok(Self { client, context: context.to_owned(), server, fingerprint })
     }
 

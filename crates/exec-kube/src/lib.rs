@@ -3,6 +3,7 @@
 mod api;
 mod apply;
 mod backend;
+mod client;
 mod cluster;
 mod config;
 mod diagnose;

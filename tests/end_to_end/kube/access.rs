@@ -1,5 +1,8 @@
 //! Contexts, rights, two clusters, and how many requests a run makes. These need the testbed's own cluster.
 
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{Shutdown, TcpListener, TcpStream};
+
 use serde_json::{Value as Json, json};
 use shipway_conformance::{App, eventually};
 
@@ -27,17 +30,63 @@ fn rights_in_one_namespace_are_enough_and_a_denial_names_verb_and_resource() {
     let status = json!({ "token": kubectl(&format!("create token deployer -n {name}")).trim() });
     let credential =
         json!({ "apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", "status": status });
+    let calls = app.write("calls", "");
+    let arguments = json!(["-c", r#"echo called >> "$0"; echo "$1""#, calls, credential.to_string()]);
     log_in(
         &mut app,
-        json!({ "exec": { "apiVersion": "client.authentication.k8s.io/v1", "command": "echo", "args": [credential.to_string()], "interactiveMode": "Never" } }),
+        json!({ "exec": { "apiVersion": "client.authentication.k8s.io/v1", "command": "sh", "args": arguments, "interactiveMode": "Never" } }),
     );
-    app.up().says("cluster other");
+    app.ok("up").says("cluster other");
+    assert_eq!(std::fs::read_to_string(calls).unwrap(), "called\n");
+    app.ok("plan --exit-code");
     assert_eq!(app.shell("web", "psql -tAc 'SELECT count(*) FROM orders'"), "0");
 
     app.write("role.yaml", "apiVersion: rbac.authorization.k8s.io/v1\nkind: ClusterRole\nmetadata: { name: wanted }\n");
     app.edit("outputs:", "manifests: { role: { path: role.yaml } }\noutputs:");
     app.run("up").exits(1).says("cannot list resource \"clusterroles\"");
     app.destroy();
+}
+
+/// Answers a client's request for a tunnel, in the protocol of `scheme`.
+fn agree_to_tunnel(scheme: &str, client: &mut TcpStream) -> std::io::Result<()> {
+    if scheme == "http" {
+        BufReader::new(&*client).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).for_each(drop);
+        return client.write_all(b"HTTP/1.1 200 OK\r\n\r\n");
+    }
+    // A greeting with one method, then a request with an IPv4 address.
+    client.read_exact(&mut [0; 3])?;
+    client.write_all(&[5, 0])?;
+    client.read_exact(&mut [0; 10])?;
+    client.write_all(&[5, 0, 0, 1, 0, 0, 0, 0, 0, 0])
+}
+
+#[test]
+fn a_cluster_is_reached_through_an_http_or_a_socks_proxy() {
+    for scheme in ["http", "socks5"] {
+        let mut config: Json = serde_json::from_str(&kubectl("config view --raw --minify -o json")).unwrap();
+        let (cluster, proxy) = (&mut config["clusters"][0]["cluster"], TcpListener::bind("127.0.0.1:0").unwrap());
+        let server = cluster["server"].as_str().unwrap().trim_start_matches("https://").to_owned();
+        // Nothing listens there, so only the proxy leads to the cluster.
+        cluster["server"] = "https://127.0.0.1:1".into();
+        cluster["tls-server-name"] = server.rsplit_once(':').unwrap().0.into();
+        cluster["proxy-url"] = format!("{scheme}://{}", proxy.local_addr().unwrap()).into();
+        std::thread::spawn(move || {
+            for mut client in proxy.incoming().flatten() {
+                agree_to_tunnel(scheme, &mut client).unwrap();
+                let server = TcpStream::connect(&server).unwrap();
+                let back = (server.try_clone().unwrap(), client.try_clone().unwrap());
+                for (mut from, mut to) in [(client, server), back] {
+                    std::thread::spawn(move || std::io::copy(&mut from, &mut to).and(to.shutdown(Shutdown::Write)));
+                }
+            }
+        });
+        let mut app = with_manifests(&config_map("a", "proxied"));
+        let file = app.write("kubeconfig", config.to_string());
+        app.set("KUBECONFIG", &file.to_string_lossy());
+        ["NO_PROXY", "no_proxy"].iter().for_each(|name| app.set(name, ""));
+        app.up();
+        assert!(object(&format!("configmap a -n {}", app.name)).is_object(), "{scheme}");
+    }
 }
 
 #[test]
