@@ -248,8 +248,15 @@ impl Running {
     /// Waits until it has printed `text`.
     #[track_caller]
     pub fn awaits(&mut self, text: &str) {
-        eventually(&format!("it says {text:?}"), || self.has_ended() || self.so_far().text().contains(text));
-        assert!(self.so_far().text().contains(text), "it ended without saying {text:?}:\n{}", self.so_far().text());
+        self.awaits_any(&[text]);
+    }
+
+    /// Waits until it has printed one of `texts`.
+    #[track_caller]
+    pub fn awaits_any(&mut self, texts: &[&str]) {
+        let has_said = |run: &Self| texts.iter().any(|text| run.so_far().text().contains(text));
+        eventually(&format!("it says one of {texts:?}"), || self.has_ended() || has_said(self));
+        assert!(has_said(self), "it ended without saying one of {texts:?}:\n{}", self.so_far().text());
     }
 
     /// Sends it a signal, such as `INT`, unless it has ended: its id may be another process's by then.

@@ -8,9 +8,11 @@ use crate::{App, Site};
 
 pub fn killed_run_converges(site: &dyn Site) {
     let app = with_database(site, DATABASE);
-    for moment in ["to add", "volume postgres-data (", "resource orders: running", "resource orders ("] {
+    let moments = ["to add", "volume postgres-data (", "resource orders: running", "resource orders (", "is up"];
+    for first in 0..moments.len() - 1 {
         let mut run = app.start("up");
-        run.awaits(moment);
+        // The run before may have gone past this moment by the time that the signal reached it.
+        run.awaits_any(&moments[first..]);
         run.signal("KILL");
         run.finish();
     }
