@@ -67,8 +67,9 @@ macro_rules! scenarios {
             ready {
                 job_runs_once_per_change
                 failed_job_blocks_its_dependants
-crashing_sidecar_fails_the_deploy
+                crashing_sidecar_fails_the_deploy
                 slow_start_is_waited_for
+                dependant_reaches_the_new_version_at_its_first_try
                 probe_that_never_passes_times_out_with_its_answer
                 missing_image_fails_with_its_name
                 app_that_exits_until_its_peer_is_up_deploys
@@ -93,23 +94,23 @@ crashing_sidecar_fails_the_deploy
                 stacks_share_a_server_with_an_odd_password
             }
             resources {
-provider_guide_example_ensures_changes_and_deletes
-bad_provider_is_reported_and_leaves_nothing
-failed_delete_is_tried_again
-prepare_runs_once_with_no_network
-local_step_runs_in_the_stacks_folder
-renamed_data_is_kept
-replaced_resource_keeps_its_old_data
-kept_volume_is_given_to_no_other_entry
-}
-review {
-saved_plan_applies_with_no_checkout
-stale_altered_or_harmful_plan_is_refused
-rollback_restores_services_and_leaves_data
-}
-trust {
-timed_out_job_is_never_taken_for_done
-rotated_secret_stays_masked
+                provider_guide_example_ensures_changes_and_deletes
+                bad_provider_is_reported_and_leaves_nothing
+                failed_delete_is_tried_again
+                prepare_runs_once_with_no_network
+                local_step_runs_in_the_stacks_folder
+                renamed_data_is_kept
+                replaced_resource_keeps_its_old_data
+                kept_volume_is_given_to_no_other_entry
+            }
+            review {
+                saved_plan_applies_with_no_checkout
+                stale_altered_or_harmful_plan_is_refused
+                rollback_restores_services_and_leaves_data
+            }
+            trust {
+                timed_out_job_is_never_taken_for_done
+                rotated_secret_stays_masked
                 killed_run_converges
                 second_run_is_told_who_holds_the_lock
                 interrupt_records_what_finished

@@ -20,7 +20,7 @@ use crate::kinds::Served;
 use crate::mirror::View;
 use crate::patch::merge;
 use crate::verdict::{Verdict, Wanted};
-use crate::wait::Wait;
+use crate::wait::{Wait, await_routes};
 
 pub(crate) struct ApplyObject {
     pub cluster: Arc<Cluster>,
@@ -261,10 +261,8 @@ impl Executor for ApplyObject {
         let has_probe = items(&live["spec"]["template"]["spec"]["containers"])
             .iter()
             .any(|container| !container["readinessProbe"].is_null());
-        let (must_stay_up, ready_since) = (
-            served.api_version == "apps/v1" && !has_probe && live["spec"]["replicas"] != 0 && run.was_executed(),
-            Mutex::new(None),
-        );
+        let has_new_pods = served.api_version == "apps/v1" && live["spec"]["replicas"] != 0 && run.was_executed();
+        let (must_stay_up, ready_since) = (has_new_pods && !has_probe, Mutex::new(None));
         let judge = |object: &Json| {
             let (verdict, mut since) =
                 (shipway_readiness::verdict(object), ready_since.lock().unwrap_or_else(PoisonError::into_inner));
@@ -279,6 +277,9 @@ impl Executor for ApplyObject {
         self.cluster
             .wait(Wait { served: &served, live, title: &title, timeout: run.timeout(), judge: &judge }, run)
             .await?;
+        if has_new_pods && has_probe && run.is_awaited() {
+            await_routes(run).await?;
+        }
         if served.kind == "CustomResourceDefinition" && run.was_executed() {
             let group = format!("{}/", text(&spec.object, "/spec/group"));
             self.cluster.groups.forget(|version| version.starts_with(&group));

@@ -18,6 +18,7 @@ use crate::cluster::{annotation, annotation_of};
 use crate::kinds::Served;
 use crate::mirror::View;
 use crate::verdict::{Verdict, Wanted};
+use crate::wait::await_routes;
 use crate::workloads::{Made, Maker};
 
 pub(crate) struct EnsureService(pub Arc<Kube>);
@@ -108,7 +109,8 @@ impl EnsureService {
         let restore = async {
             let live = cluster.api.get(&previous.path()).await.cannot("read it")?;
             let live = cluster.carry_out(&previous, Verdict::Changed(Arc::new(live), Vec::new()), title, run).await?;
-            run.interruptible(cluster.await_ready(&previous.served, live, title, run)).await
+            run.interruptible(cluster.await_ready(&previous.served, live, title, run)).await?;
+            await_routes(run).await
         };
         error.note(match restore.await {
             Ok(()) if failed.body["spec"]["strategy"]["type"] == "Recreate" => {
@@ -206,10 +208,14 @@ impl Executor for EnsureService {
         Ok(marks)
     }
 
-    /// A rollout ends only when its pods are ready. A Deployment that was there already is asked again.
+    /// A rollout ends only when its pods are ready, which leaves their routes. A Deployment that was there already is
+    /// asked again.
     async fn ready(&self, spec: &ServiceSpec, run: &Run<'_>) -> Result<()> {
+        if run.was_executed() {
+            return if spec.ports.is_empty() { Ok(()) } else { await_routes(run).await };
+        }
         let (cluster, served, name) = (&self.0.main, Served::known("Deployment"), spec.workload.name.as_str());
-        match cluster.latest(&served, &cluster.owner.home, name).await?.filter(|_| !run.was_executed()) {
+        match cluster.latest(&served, &cluster.owner.home, name).await? {
             Some(live) => cluster.await_ready(&served, live, &format!("service {name:?}"), run).await,
             None => Ok(()),
         }

@@ -19,6 +19,14 @@ use crate::mirror::{self, View};
 
 /// How long trouble that may pass must last to count as one failed try.
 const GRACE: Duration = Duration::from_secs(2);
+/// kube-proxy rests for a second between its updates, each of which takes a while itself.
+const ROUTING_DELAY: Duration = Duration::from_millis(1500);
+
+/// Until nodes learn of pods that have become ready, their Service refuses, or leads to the old ones. No object tells
+/// when they have.
+pub(crate) async fn await_routes(run: &Run<'_>) -> Result<()> {
+    run.interruptible(tokio::time::sleep(ROUTING_DELAY).map(Ok)).await
+}
 
 pub(crate) struct Wait<'a> {
     pub served: &'a Served,

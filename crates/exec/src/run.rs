@@ -80,6 +80,11 @@ impl<'a> Run<'a> {
         self.executed
     }
 
+    /// Whether another op of the plan starts only once this one is ready.
+    pub fn is_awaited(&self) -> bool {
+        self.pass.is_awaited(self.op)
+    }
+
     /// The op's record from before this run.
     pub fn record(&self) -> Option<&'a Record> {
         self.pass.session.state.records.get(&self.op.id).map(AsRef::as_ref)

@@ -1,8 +1,8 @@
 //! What the ops of one run share, and the walk that starts each when its predecessors end.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use dashmap::DashMap;
@@ -10,7 +10,7 @@ use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use shipway_graph::Order;
 use shipway_schema::{
-    DeleteData, Lookup, Need, Op, OpId, OpOrder, Output, Outputs, Plan, Record, Resolved, Scope, Secret, State,
+    DeleteData, Lookup, Need, Op, OpId, OpOrder, Output, Outputs, Plan, Record, Resolved, Scope, Secret, Stage, State,
 };
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
@@ -77,6 +77,8 @@ pub(crate) struct Pass<'a> {
     pub outputs: DashMap<OpId, (Outputs, bool)>,
     slots: Arc<Semaphore>,
     pub activity: Activity,
+    /// The categories that some op needs ready.
+    awaited: OnceLock<HashSet<String>>,
 }
 
 impl<'a> Pass<'a> {
@@ -86,7 +88,18 @@ impl<'a> Pass<'a> {
             outputs: DashMap::new(),
             slots: Arc::new(Semaphore::new(session.settings.concurrency)),
             activity: Activity::default(),
+            awaited: OnceLock::new(),
         }
+    }
+
+    pub fn is_awaited(&self, op: &Op) -> bool {
+        let awaited = self.awaited.get_or_init(|| {
+            let ops = &self.session.plan.ops;
+            let afters = ops.iter().flat_map(|op| &op.after).filter(|after| after.stage == Stage::Ready);
+            let needs = ops.iter().flat_map(|op| &op.needs);
+            afters.map(|after| after.category.clone()).chain(needs.map(|need| need.op.to_string())).collect()
+        });
+        awaited.contains(op.id.as_str()) || op.provides.iter().any(|category| awaited.contains(category))
     }
 
     pub async fn slot(&self) -> Option<OwnedSemaphorePermit> {

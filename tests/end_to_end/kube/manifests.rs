@@ -305,6 +305,27 @@ fn workload_fails_with_its_cause_and_the_next_up_mends_it() {
 }
 
 #[test]
+fn dependant_reaches_a_new_workload_at_its_first_try() {
+    let app = App::new(
+        &Kube,
+        r#"
+manifests: { all: { path: k8s } }
+jobs: { client: { <<: *box, requires: [manifests.all], env: { ROUND: v0 }, command: [wget, -qO-, "w:8080"] } }
+"#,
+    );
+    let service = json!({ "apiVersion": "v1", "kind": "Service", "metadata": { "name": "w" }, "spec": { "selector": { "app": "w" }, "ports": [{ "port": 8080 }] } });
+    for (old, new) in [("v0", "v1"), ("v1", "v2"), ("v2", "v3")] {
+        let script = format!("echo {new} >/tmp/index.html; httpd -f -p 8080 -h /tmp");
+        let mut server: Json = workload("Deployment", "1.37", &script).parse().unwrap();
+        server["spec"]["template"]["spec"]["containers"][0]["readinessProbe"] =
+            json!({ "tcpSocket": { "port": 8080 }, "periodSeconds": 1 });
+        app.write("k8s/all.yaml", format!("{service}\n---\n{server}"));
+        app.edit(&format!("ROUND: {old}"), &format!("ROUND: {new}"));
+        app.up().says(&format!("client │ {new}"));
+    }
+}
+
+#[test]
 fn failed_job_that_was_cleaned_up_is_not_taken_for_done() {
     let app = with_manifests(&job("j", "exit 5").replace("backoffLimit", "ttlSecondsAfterFinished: 2, backoffLimit"));
     app.run("up").exits(1);

@@ -67,6 +67,24 @@ jobs:
     app.up().says("client │ 1");
 }
 
+pub fn dependant_reaches_the_new_version_at_its_first_try(site: &dyn Site) {
+    let app = App::new(
+        site,
+        r#"
+x-version: &version { VERSION: v1 }
+services:
+  api: { <<: *web, env: *version }
+jobs:
+  client: { <<: *box, requires: [services.api], env: *version, command: [wget, -qO-, "api:8080"] }
+"#,
+    );
+    app.up().says("client │ v1");
+    for (old, new) in [("v1", "v2"), ("v2", "v3")] {
+        app.edit(&format!("VERSION: {old}"), &format!("VERSION: {new}"));
+        app.up().says(&format!("client │ {new}"));
+    }
+}
+
 pub fn probe_that_never_passes_times_out_with_its_answer(site: &dyn Site) {
     let app = App::new(
         site,
