@@ -198,20 +198,7 @@ impl Api {
             let status = serde_json::from_slice::<kube::core::Status>(&bytes).unwrap_or_else(|_| plain());
             Err(kube::Error::Api(status.with_code(code.as_u16()).boxed()).into())
         };
-        let silent = || Err(Failure::unanswered(format!("no answer within {} s", PATIENCE.as_secs())));
-        let timed = async || tokio::time::timeout(PATIENCE, once()).await.unwrap_or_else(|_| silent());
-        // A kept connection may have been closed at the other end. Only a POST is not safe to repeat.
-        let passes = |failure: &Failure| {
-            failure.code == 429
-                || method != Method::POST
-                    && ([502, 503, 504].contains(&failure.code)
-                        || failure.message.contains("connection closed")
-                        || failure.message.contains("reset"))
-        };
-        timed
-            .retry(ExponentialBuilder::new().with_min_delay(Duration::from_millis(100)).with_max_times(5))
-            .when(passes)
-            .await
+        patiently(&method, once).await
     }
 
     pub async fn send(&self, method: Method, path: &str, body: Option<&Json>) -> Reply<Json> {
@@ -256,9 +243,30 @@ impl Api {
 
     /// The lines of an answer that lasts, such as a watch or a log.
     pub async fn lines(&self, path: &str, accept: &str) -> Reply<impl AsyncBufRead + use<>> {
-        let request = Request::get(path).header("accept", accept).body(Vec::new()).map_err(Failure::unanswered)?;
-        Ok(self.client.request_stream(request).await?)
+        patiently(&Method::GET, async || {
+            let request = Request::get(path).header("accept", accept).body(Vec::new()).map_err(Failure::unanswered)?;
+            Ok(self.client.request_stream(request).await?)
+        })
+        .await
     }
+}
+
+/// Gives each try a time limit, and tries again after a failure that passes.
+async fn patiently<T, F: Future<Output = Reply<T>>>(method: &Method, once: impl Fn() -> F) -> Reply<T> {
+    let silent = || Err(Failure::unanswered(format!("no answer within {} s", PATIENCE.as_secs())));
+    let timed = async || tokio::time::timeout(PATIENCE, once()).await.unwrap_or_else(|_| silent());
+    // A kept connection may have been closed at the other end. Only a POST is not safe to repeat.
+    let passes = |failure: &Failure| {
+        failure.code == 429
+            || method != Method::POST
+                && ([502, 503, 504].contains(&failure.code)
+                    || failure.message.contains("connection closed")
+                    || failure.message.contains("reset"))
+    };
+    timed
+        .retry(ExponentialBuilder::new().with_min_delay(Duration::from_millis(100)).with_max_times(5))
+        .when(passes)
+        .await
 }
 
 /// A YAML parser quotes the lines around a mistake, and a kubeconfig has tokens in them.

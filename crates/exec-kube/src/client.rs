@@ -11,6 +11,8 @@ use tower::{BoxError, ServiceBuilder};
 use tower_http::decompression::DecompressionLayer;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// Load balancers drop a quiet connection, such as a followed log's, and tell neither end.
+const KEEPALIVE: Duration = Duration::from_secs(30);
 
 /// kube's stock client leaves Nagle's algorithm on, so a connection's first request waits 40 ms for the server to
 /// acknowledge the end of the handshake. It also runs an exec plugin three times.
@@ -27,6 +29,9 @@ pub(crate) fn client(mut config: Config) -> kube::Result<Client> {
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
     tcp.set_nodelay(true);
+    tcp.set_keepalive(Some(KEEPALIVE));
+    // This limit is shared out among the host's addresses. The outer one covers the handshake too.
+    tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
     let mut connector = TimeoutConnector::new(config.rustls_https_connector_with_connector(tcp)?);
     connector.set_connect_timeout(Some(CONNECT_TIMEOUT));
     let service = ServiceBuilder::new()
