@@ -72,7 +72,10 @@ fn a_cluster_is_reached_through_an_http_or_a_socks_proxy() {
         cluster["proxy-url"] = format!("{scheme}://{}", proxy.local_addr().unwrap()).into();
         std::thread::spawn(move || {
             for mut client in proxy.incoming().flatten() {
-                agree_to_tunnel(scheme, &mut client).unwrap();
+                // A run may end while one of its connections is still being made.
+                if agree_to_tunnel(scheme, &mut client).is_err() {
+                    continue;
+                }
                 let server = TcpStream::connect(&server).unwrap();
                 let back = (server.try_clone().unwrap(), client.try_clone().unwrap());
                 for (mut from, mut to) in [(client, server), back] {

@@ -106,7 +106,7 @@ pub fn app_that_exits_until_its_peer_is_up_deploys(site: &dyn Site) {
         r#"
 services:
   db: { <<: *web, env: { BEFORE: sleep 9 } }
-  api: { <<: *web, env: { BEFORE: "timeout 1 wget -qO- db:8080 || { echo no database; exit 1; }" } }
+  api: { <<: *web, env: { BEFORE: "timeout 3 wget -qO- db:8080 || { echo no database; exit 1; }" } }
 "#,
     );
     app.up().says("no database");
