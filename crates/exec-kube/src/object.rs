@@ -20,7 +20,7 @@ use crate::kinds::Served;
 use crate::mirror::View;
 use crate::patch::merge;
 use crate::verdict::{Verdict, Wanted};
-use crate::wait::{Wait, await_routes};
+use crate::wait::{Wait, await_routes, is_routed};
 
 pub(crate) struct ApplyObject {
     pub cluster: Arc<Cluster>,
@@ -261,8 +261,10 @@ impl Executor for ApplyObject {
         let has_probe = items(&live["spec"]["template"]["spec"]["containers"])
             .iter()
             .any(|container| !container["readinessProbe"].is_null());
-        let has_new_pods = served.api_version == "apps/v1" && live["spec"]["replicas"] != 0 && run.was_executed();
-        let (must_stay_up, ready_since) = (has_new_pods && !has_probe, Mutex::new(None));
+        // A run that was stopped may have left the rollout to this one.
+        let is_new = run.was_executed() || shipway_readiness::verdict(&live) != Readiness::Ready;
+        let must_stay_up = is_new && served.api_version == "apps/v1" && !has_probe && live["spec"]["replicas"] != 0;
+        let ready_since = Mutex::new(None);
         let judge = |object: &Json| {
             let (verdict, mut since) =
                 (shipway_readiness::verdict(object), ready_since.lock().unwrap_or_else(PoisonError::into_inner));
@@ -274,10 +276,11 @@ impl Executor for ApplyObject {
             }
         };
         let title = format!("{} ({})", run.op().description, spec.origin);
-        self.cluster
+        let live = self
+            .cluster
             .wait(Wait { served: &served, live, title: &title, timeout: run.timeout(), judge: &judge }, run)
             .await?;
-        if has_new_pods && has_probe && run.is_awaited() {
+        if is_new && !must_stay_up && is_routed(&served, &live) && run.is_awaited() {
             await_routes(run).await?;
         }
         if served.kind == "CustomResourceDefinition" && run.was_executed() {

@@ -8,6 +8,7 @@ use http::Method;
 use serde_json::json;
 use shipway_exec::{Error, ErrorKind, Executor, Preview, Result, Run};
 use shipway_ops::workload::{check_service, differences};
+use shipway_readiness::Verdict as Readiness;
 use shipway_schema::spec::{ServiceSpec, op_type};
 use shipway_schema::{Action, Impact, Json, Output, Outputs};
 
@@ -109,11 +110,12 @@ impl EnsureService {
         let restore = async {
             let live = cluster.api.get(&previous.path()).await.cannot("read it")?;
             let live = cluster.carry_out(&previous, Verdict::Changed(Arc::new(live), Vec::new()), title, run).await?;
-            run.interruptible(cluster.await_ready(&previous.served, live, title, run)).await?;
-            await_routes(run).await
+            run.interruptible(cluster.await_ready(&previous.served, live, title, run)).await
         };
         error.note(match restore.await {
             Ok(()) if failed.body["spec"]["strategy"]["type"] == "Recreate" => {
+                // It is back, even if this wait is interrupted.
+                drop(await_routes(run).await);
                 "The previous version was started again, and is serving.".into()
             }
             Ok(()) => "The previous version is still serving.".into(),
@@ -205,19 +207,20 @@ impl Executor for EnsureService {
         }
         marks.extend(cluster.ensure_all(late, run).await?);
         cluster.delete_all(&cluster.others_of_op(&ROUTES, &routes, run).await?, run).await?;
+        // Not in `ready`: a run that is stopped here must leave the op unfinished, or the next would not wait.
+        await_routes(run).await?;
         Ok(marks)
     }
 
-    /// A rollout ends only when its pods are ready, which leaves their routes. A Deployment that was there already is
-    /// asked again.
+    /// A rollout ends only when its pods are ready. A Deployment that was there already is asked again.
     async fn ready(&self, spec: &ServiceSpec, run: &Run<'_>) -> Result<()> {
-        if run.was_executed() {
-            return if spec.ports.is_empty() { Ok(()) } else { await_routes(run).await };
-        }
         let (cluster, served, name) = (&self.0.main, Served::known("Deployment"), spec.workload.name.as_str());
-        match cluster.latest(&served, &cluster.owner.home, name).await? {
-            Some(live) => cluster.await_ready(&served, live, &format!("service {name:?}"), run).await,
-            None => Ok(()),
+        match cluster.latest(&served, &cluster.owner.home, name).await?.filter(|_| !run.was_executed()) {
+            Some(live) if shipway_readiness::verdict(&live) != Readiness::Ready => {
+                cluster.await_ready(&served, live, &format!("service {name:?}"), run).await?;
+                await_routes(run).await
+            }
+            _ => Ok(()),
         }
     }
 

@@ -22,9 +22,17 @@ const GRACE: Duration = Duration::from_secs(2);
 /// kube-proxy rests for a second between its updates, each of which takes a while itself.
 const ROUTING_DELAY: Duration = Duration::from_millis(1500);
 
+/// Whether traffic to a ready object goes by routes that nodes have to learn. An operator's `Ready` may stand for pods.
+pub(crate) fn is_routed(served: &Served, object: &Json) -> bool {
+    served.api_version == "apps/v1"
+        || ["Service", "ReplicationController"].contains(&served.kind.as_str())
+        || items(&object["status"]["conditions"]).iter().any(|it| it["type"] == "Ready" && it["status"] == "True")
+}
+
 /// Until nodes learn of pods that have become ready, their Service refuses, or leads to the old ones. No object tells
 /// when they have.
 pub(crate) async fn await_routes(run: &Run<'_>) -> Result<()> {
+    run.release_slot();
     run.interruptible(tokio::time::sleep(ROUTING_DELAY).map(Ok)).await
 }
 

@@ -11,6 +11,7 @@ use futures::stream::FuturesUnordered;
 use shipway_graph::Order;
 use shipway_schema::{
     DeleteData, Lookup, Need, Op, OpId, OpOrder, Output, Outputs, Plan, Record, Resolved, Scope, Secret, Stage, State,
+    Tie,
 };
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
@@ -94,10 +95,13 @@ impl<'a> Pass<'a> {
 
     pub fn is_awaited(&self, op: &Op) -> bool {
         let awaited = self.awaited.get_or_init(|| {
-            let ops = &self.session.plan.ops;
-            let afters = ops.iter().flat_map(|op| &op.after).filter(|after| after.stage == Stage::Ready);
-            let needs = ops.iter().flat_map(|op| &op.needs);
-            afters.map(|after| after.category.clone()).chain(needs.map(|need| need.op.to_string())).collect()
+            let Plan { ops, revivals, .. } = self.session.plan;
+            let afters = ops.iter().flat_map(|op| &op.after);
+            let gates = afters.filter(|after| after.stage == Stage::Ready && after.tie != Tie::Wait);
+            let needed = ops.iter().flat_map(|op| &op.needs).map(|need| &need.op);
+            // An op is revived only because a removal needs it.
+            let needed = needed.chain(revivals.iter().map(|op| &op.id));
+            gates.map(|after| after.category.clone()).chain(needed.map(OpId::to_string)).collect()
         });
         awaited.contains(op.id.as_str()) || op.provides.iter().any(|category| awaited.contains(category))
     }

@@ -313,15 +313,26 @@ manifests: { all: { path: k8s } }
 jobs: { client: { <<: *box, requires: [manifests.all], env: { ROUND: v0 }, command: [wget, -qO-, "w:8080"] } }
 "#,
     );
-    let service = json!({ "apiVersion": "v1", "kind": "Service", "metadata": { "name": "w" }, "spec": { "selector": { "app": "w" }, "ports": [{ "port": 8080 }] } });
-    for (old, new) in [("v0", "v1"), ("v1", "v2"), ("v2", "v3")] {
-        let script = format!("echo {new} >/tmp/index.html; httpd -f -p 8080 -h /tmp");
-        let mut server: Json = workload("Deployment", "1.37", &script).parse().unwrap();
+    let server = |name: &str, answer: &str| {
+        let script = format!("echo {answer} >/tmp/index.html; httpd -f -p 8080 -h /tmp");
+        let mut server: Json =
+            workload("Deployment", "1.37", &script).replace(r#""w""#, &format!("{name:?}")).parse().unwrap();
         server["spec"]["template"]["spec"]["containers"][0]["readinessProbe"] =
             json!({ "tcpSocket": { "port": 8080 }, "periodSeconds": 1 });
-        app.write("k8s/all.yaml", format!("{service}\n---\n{server}"));
-        app.edit(&format!("ROUND: {old}"), &format!("ROUND: {new}"));
-        app.up().says(&format!("client │ {new}"));
+        server
+    };
+    // New pods, then changed pods, then only another selector.
+    for (round, (blue, chosen, answer)) in
+        [("one", "blue", "one"), ("two", "blue", "two"), ("two", "green", "three")].into_iter().enumerate()
+    {
+        let spec = json!({ "selector": { "app": chosen }, "ports": [{ "port": 8080 }] });
+        let service = json!({ "apiVersion": "v1", "kind": "Service", "metadata": { "name": "w" }, "spec": spec });
+        app.write(
+            "k8s/all.yaml",
+            format!("{service}\n---\n{}\n---\n{}", server("blue", blue), server("green", "three")),
+        );
+        app.edit(&format!("ROUND: v{round}"), &format!("ROUND: v{}", round + 1));
+        app.up().says(&format!("client │ {answer}"));
     }
 }
 
