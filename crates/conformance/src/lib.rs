@@ -67,6 +67,7 @@ macro_rules! scenarios {
             ready {
                 job_runs_once_per_change
                 failed_job_blocks_its_dependants
+                each_of_many_crashes_shows_its_first_words
                 crashing_sidecar_fails_the_deploy
                 slow_start_is_waited_for
                 dependant_reaches_the_new_version_at_its_first_try

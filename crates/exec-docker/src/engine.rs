@@ -11,6 +11,7 @@ use bollard::models::{ContainerCreateBody, SystemInfo};
 use bollard::query_parameters::{CreateContainerOptions, LogsOptions, RemoveContainerOptions};
 use dashmap::DashMap;
 use futures::{Stream, StreamExt, TryStreamExt};
+use jiff::Timestamp;
 use shipway_exec::{Connection, Error, Result};
 use shipway_ops::lease::Heartbeat;
 use shipway_ops::lines::{TAIL, lines};
@@ -39,6 +40,8 @@ pub(crate) struct Engine {
     /// The services that were started, and whose wait is still to come.
     pub unproven: dashmap::DashSet<OpId>,
     pub images: DashMap<String, Option<LocalImage>>,
+    /// The time of the last line that [`Self::news`] gave, by container.
+    last_seen: DashMap<String, Option<Timestamp>>,
     pub pause_image: OnceCell<String>,
     pub keeper: OnceCell<()>,
     pub prober: OnceCell<Option<String>>,
@@ -102,6 +105,7 @@ impl Engine {
             network_turn: Default::default(),
             unproven: Default::default(),
             images: DashMap::new(),
+            last_seen: DashMap::new(),
             pause_image: OnceCell::new(),
             keeper: OnceCell::new(),
             prober: OnceCell::new(),
@@ -174,21 +178,44 @@ impl Engine {
         lines(self.docker.logs(container, Some(options)).map(|chunk| chunk.cannot("read a container's log")))
     }
 
-    /// Like [`Self::tail`], without what the container printed before it was last started.
-    pub async fn last_run(&self, container: &str) -> Vec<String> {
-        let started =
-            self.docker.inspect_container(container, None).await.ok().and_then(|found| found.state?.started_at);
-        let started = started.and_then(|started| started.parse::<jiff::Timestamp>().ok());
+    /// Like [`Self::tail`], without the lines that an earlier call gave.
+    ///
+    /// The container's start time would not do as the limit: the engine notes it late, and on a busy machine that is
+    /// after the first lines.
+    pub async fn news(&self, container: &str) -> Vec<String> {
         let options =
             LogsOptions { stdout: true, stderr: true, timestamps: true, tail: TAIL.to_string(), ..Default::default() };
         let chunks = self.docker.logs(container, Some(options)).map(|chunk| chunk.cannot("read a container's log"));
         let stamped: Vec<String> = lines(chunks).try_collect().await.unwrap_or_default();
-        let lines = stamped.iter().filter_map(|line| line.split_once(' ').or(Some((line, ""))));
-        lines.filter(|(time, _)| time.parse().ok() >= started).map(|(_, text)| text.to_owned()).collect()
+        unseen(&stamped, &mut self.last_seen.entry(container.to_owned()).or_default())
     }
 
     /// A container's last lines, or none where its log driver gives none.
     pub async fn tail(&self, container: &str) -> Vec<String> {
         self.log(container, false, Some(TAIL)).try_collect().await.unwrap_or_default()
+    }
+}
+
+/// The text of the lines stamped after `last_seen`, which moves on to the newest.
+fn unseen(stamped: &[String], last_seen: &mut Option<Timestamp>) -> Vec<String> {
+    let lines = stamped.iter().map(|line| line.split_once(' ').unwrap_or((line, "")));
+    let lines: Vec<_> = lines.map(|(time, text)| (time.parse().ok(), text)).collect();
+    let limit = *last_seen;
+    *last_seen = lines.iter().fold(limit, |newest, (time, _)| newest.max(*time));
+    lines.into_iter().filter(|(time, _)| limit.is_none() || *time > limit).map(|(_, text)| text.to_owned()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::unseen;
+
+    #[test]
+    fn each_line_is_given_once() {
+        let log = ["2030-01-01T00:00:00.1Z first words", "2030-01-01T00:00:00.2Z", "2030-01-01T00:00:01Z again"];
+        let (log, mut last_seen) = (log.map(str::to_owned), None);
+        assert_eq!(unseen(&log[..2], &mut last_seen), ["first words", ""]);
+        assert_eq!(unseen(&[], &mut last_seen), [""; 0]);
+        assert_eq!(unseen(&log, &mut last_seen), ["again"]);
+        assert_eq!(unseen(&log, &mut last_seen), [""; 0]);
     }
 }

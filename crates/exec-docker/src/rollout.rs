@@ -216,7 +216,7 @@ impl<'a> Rollout<'a> {
     async fn survive(&self, member: &Member, exit: Exit, crashes: Option<&mut CrashWatch<'_>>) -> Result<()> {
         let ending = if member.role == role::INIT { "" } else { " before it was ready" };
         let error = Error::failed(format!("{} {exit}{ending}", member.title(&self.title)))
-            .with_log(self.engine.last_run(&member.id).await);
+            .with_log(self.engine.news(&member.id).await);
         let Some(crashes) = crashes else { return Err(error) };
         if crashes.crashes() == 0 {
             self.run.warn(format!("{error}; starting it again"), &error.log);
@@ -269,7 +269,7 @@ impl<'a> Rollout<'a> {
     async fn timed_out(&self, member: &Member, what: &str, why: &str) -> Error {
         let (seconds, colon) = (self.run.timeout().as_secs_f64(), if why.is_empty() { "" } else { ": " });
         Error::failed(format!("{} {what} within {seconds} s{colon}{why}", member.title(&self.title)))
-            .with_log(self.engine.last_run(&member.id).await)
+            .with_log(self.engine.news(&member.id).await)
             .hint(format!(
                 "if it is only slow, raise its `timeout`{}",
                 if why.contains("no connection") { ". It must listen on 0.0.0.0, not on localhost" } else { "" }

@@ -112,6 +112,13 @@ services:
     app.up().says("no database");
 }
 
+pub fn each_of_many_crashes_shows_its_first_words(site: &dyn Site) {
+    // So many starts at once keep the target busy while the first lines are written.
+    let service = |at| format!("\n  s{at}: {{ <<: *web, env: {{ BEFORE: 'echo words of {at}.; exit 3' }} }}");
+    let app = App::new(site, &format!("services:{}", (0..8).map(service).collect::<String>()));
+    (0..8).fold(app.run("up").exits(1), |failed, at| failed.says(&format!("│ words of {at}.")));
+}
+
 pub fn crashing_sidecar_fails_the_deploy(site: &dyn Site) {
     let app = App::new(
         site,
