@@ -5,7 +5,7 @@ use std::process::Command;
 use anyhow::Result;
 
 use crate::shell::{build_with, command, files, run as step};
-use crate::{dependencies, docs, testbed};
+use crate::{dependencies, docs, testbed, upgrade};
 
 /// With the whole workspace selected, each dependency is compiled once for the binary and all tests.
 pub const BUILD: &str = "cargo build --locked --workspace --all-targets";
@@ -37,22 +37,17 @@ fn shell_scripts() -> Result<Vec<String>> {
 }
 
 pub fn end_to_end(filters: &[&str]) -> Result<()> {
-    step(tests()?.args(filters))
+    step(tests()?.args(["--skip", upgrade::TESTS]).args(filters))
 }
 
 pub fn chaos(arguments: &[&str]) -> Result<()> {
-    let [kills, seed, target] =
-        [(0, "100"), (1, "1"), (2, "")].map(|(at, default)| arguments.get(at).copied().unwrap_or(default));
-    step(
-        tests()?
-            .arg(format!("every_killed_run_converges::{target}"))
-            .arg("--show-output")
-            .env("SHIPWAY_TEST_KILLS", kills)
-            .env("SHIPWAY_TEST_SEED", seed),
-    )
+    let [rounds, seed, target] =
+        [(0, "50"), (1, "1"), (2, "")].map(|(at, default)| arguments.get(at).copied().unwrap_or(default));
+    let filters = ["every_killed_run_converges", "meddling_is_repaired"].map(|test| format!("{test}::{target}"));
+    step(tests()?.args(filters).arg("--show-output").env("SHIPWAY_TEST_ROUNDS", rounds).env("SHIPWAY_TEST_SEED", seed))
 }
 
-fn tests() -> Result<Command> {
+pub fn tests() -> Result<Command> {
     testbed::up()?;
     let binary = build_with(BUILD)?;
     // The scenarios mostly wait, so more of them run at once than there are cores.

@@ -12,6 +12,7 @@ const IO: &[&str] = &["tokio", "walkdir", "shipway-exec", "shipway-stackfile"];
 const RULES: &[(&str, &[&[&str]])] = &[
     ("shipway-graph", &[IO, BACKENDS, &["shipway-schema"]]),
     ("shipway-schema", &[IO, BACKENDS, TERMINAL]),
+    ("shipway-policy", &[IO, BACKENDS, TERMINAL, &["jiff", "rand"]]),
     ("shipway-planner", &[IO, BACKENDS, TERMINAL, &["jiff", "rand"]]),
     ("shipway-stackfile", &[BACKENDS, TERMINAL, &["shipway-exec"]]),
     ("shipway-exec", &[BACKENDS, TERMINAL, &["shipway-stackfile"]]),

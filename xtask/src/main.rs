@@ -13,6 +13,7 @@ mod python;
 mod scaffold;
 mod shell;
 mod testbed;
+mod upgrade;
 
 use anyhow::{Result, bail};
 
@@ -20,8 +21,9 @@ const USAGE: &str = "usage: cargo xtask TASK
   demo             deploy examples/shop to Docker, and print its URL
   ci               run every check and every test
   e2e [FILTER...]  run the end-to-end tests whose names hold a filter, or all
-  chaos [KILLS [SEED [TARGET]]]
-                   send kill -9 during real runs, by default 100 times on each target
+  chaos [ROUNDS [SEED [TARGET]]]
+                   kill real runs and meddle with what they deploy, by default 50 rounds of each on each target
+  upgrade [FILTER] deploy with the released Shipway, and go on with this one
   new-executor NAME [--out DIR]
                    start an executor's crate: in this workspace, or apart with a binary of its own
   image NAME [--binary FILE]
@@ -42,6 +44,8 @@ fn main() -> Result<()> {
         ["ci"] => ci::run(),
         ["e2e", ref filters @ ..] => ci::end_to_end(filters),
         ["chaos", ref rest @ ..] => ci::chaos(rest),
+        ["upgrade"] => upgrade::run(""),
+        ["upgrade", filter] => upgrade::run(filter),
         ["new-executor", name] => scaffold::in_the_workspace(name),
         ["new-executor", name, "--out", folder] => scaffold::apart(name, &here.join(folder)),
         ["image", name] => image::push(&dist::binary()?, name),

@@ -9,7 +9,7 @@ use crate::terminal::{plain, table};
 
 /// `base` says which stream the text is for, and so whether it gets colours.
 pub(crate) fn plan(summary: &Summary, base: &Style) -> String {
-    let (deployment, revision) = (&summary.deployment, summary.revision + u64::from(summary.alters));
+    let (deployment, revision) = (&summary.deployment, summary.revision + u64::from(summary.makes_revision));
     let revision = if revision == 0 { String::new() } else { format!(", revision {revision}") };
     let title = base.clone().bold().apply_to(format!("{} → {}", deployment.stack, deployment.environment));
     let mut lines = vec![format!("{title} ({}){revision}", plain(&summary.site))];

@@ -6,10 +6,13 @@ use async_trait::async_trait;
 use serde_json::Value as Json;
 use shipway_exec::{Error, Executor, Journal, Position, Session, Settings, Sites, Store, Stored};
 use shipway_planner::Goal;
+use shipway_policy::{Policy, Protection};
 use shipway_schema::{Action, DeleteData, Deployment, Expr, Name, Op, State};
 
 /// Where this is a whole value in a spec, the executor is given it as a secret.
 pub const SECRET: &str = "planted-secret-7f3a";
+
+const OP: &str = "ops.case";
 
 pub struct Cases<'a> {
     /// Specs for one op. Each is deployed over the one before.
@@ -52,11 +55,13 @@ fn rule(holds: bool, broken: &str) -> Result<(), String> {
 impl Trial<'_> {
     /// Deploys `op`, or with none removes it. Gives the state after, and what the preview said.
     async fn run(&self, state: &State, op: Option<&Op>) -> Result<(State, Action), String> {
-        let goal = Goal { delete_data: DeleteData::All, ..Goal::default() };
-        let plan = shipway_planner::plan(Vec::from_iter(op.cloned()), Default::default(), state, &goal)
+        let declared = Vec::from_iter(op.cloned());
+        let asked = if op.is_some() { DeleteData::Only(vec![OP.into()]) } else { DeleteData::All };
+        let policy = Policy::new(asked, Protection::default(), &declared, state);
+        let plan = shipway_planner::plan(declared, Default::default(), state, &Goal::default(), &policy)
             .map_err(|problems| format!("{problems:?}"))?;
         // The redactor is told nothing, so that it hides no leak.
-        let settings = Settings { timeout: Duration::from_secs(20), ..Settings::default() };
+        let settings = Settings { timeout: Duration::from_secs(20), policy: policy.into(), ..Settings::default() };
         let session = Session {
             plan: &plan,
             state,
@@ -93,7 +98,7 @@ pub fn check<E: Executor>(executor: E, cases: Cases<'_>) -> Result<(), String> {
         (world(), State::new(Deployment { stack: name.clone(), environment: name }, "site".into(), "key".into()));
     tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
         for spec in trial.cases.specs {
-            let (op, before) = (Op::new("ops.case".into(), E::OP_TYPE, "op case".into(), with_secrets(spec)), world());
+            let (op, before) = (Op::new(OP.into(), E::OP_TYPE, "op case".into(), with_secrets(spec)), world());
             let (after, action) = trial.run(&state, Some(&op)).await?;
             let made = world();
             rule(action != Action::None, "the preview saw no change in a new spec")?;

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use async_trait::async_trait;
 use shipway_exec::{Journal, Position, Result, Session, Settings, Sites, Store, Stored};
 use shipway_planner::Goal;
+use shipway_policy::Policy;
 use shipway_schema::{Op, OpId, Outputs, State};
 
 use crate::{Failure, Project};
@@ -31,7 +32,7 @@ pub(crate) async fn run(
     settings: &Settings,
 ) -> Result<BTreeMap<OpId, Outputs>, Failure> {
     let empty = State::new(state.deployment.clone(), state.site.clone(), state.key.clone());
-    let plan = shipway_planner::plan(ops, project.blobs.clone(), &empty, &Goal::default())?;
+    let plan = shipway_planner::plan(ops, project.blobs.clone(), &empty, &Goal::default(), &Policy::default())?;
     let session = Session { plan: &plan, state, sites, secrets: &BTreeMap::new(), settings };
     let journal = Journal::new(&Nowhere, state.clone(), Position::default());
     let report = session.execute(session.preview().await.map_err(Failure::Before)?, &journal).await;

@@ -7,7 +7,8 @@ use futures::future::OptionFuture;
 use shipway_exec::{Backend, Error, Journal, Lock, Position, Previewed, Report, Session, Settings, Sites, read_state};
 use shipway_ops::{lease, random_hex};
 use shipway_planner::Goal;
-use shipway_schema::{Action, Change, Digest, Json, Plan, Resolved, Revision, Site, State, Update};
+use shipway_policy::{Policy, Protection};
+use shipway_schema::{Action, Change, Digest, Json, Op, Plan, Resolved, Revision, Site, State, Update};
 
 use crate::{Failure, Place, Project, Summary, Targets, guards};
 
@@ -28,7 +29,8 @@ pub struct Prepared {
     pub plan: Plan,
     pub summary: Summary,
     previewed: Previewed,
-
+    /// The run's, with the policy that the plan was made with.
+    settings: Settings,
     /// The state that the plan is for, if entries were renamed or replaced.
     pub(crate) moved: Option<State>,
 }
@@ -68,6 +70,12 @@ impl Deployed {
         let ((stored, position), ..) =
             tokio::try_join!(read_state(&*self.backend), self.backend.observe(), self.sites.observe())?;
         let State { deployment, key, .. } = &self.state;
+        if let Some(other) = stored.as_ref().map(|stored| &stored.deployment).filter(|other| *other != deployment) {
+            let message = format!("the state under this deployment's name is that of {} → {}", other.stack, other.environment);
+            return Err(Error::refused(message)
+                .note("It was left as it is.")
+                .hint("restore each state under the name that it had"));
+        }
         self.state = stored.unwrap_or_else(|| State::new(deployment.clone(), self.backend.identity(), key.clone()));
         self.position = position;
         Ok(())
@@ -82,7 +90,7 @@ impl Deployed {
                 orphans.join(", ")
             ))
             .note("A deploy would make new passwords, which that data does not know.")
-            .hint("restore the state from a backup, or remove the data by hand to start afresh")
+            .hint("restore the state from a backup. To start afresh beside that data, use another name or environment")
             .into());
         }
         settings.redactor.add_state(&self.state);
@@ -104,9 +112,15 @@ impl Deployed {
         if !goal.down && project.given.is_none() {
             guards::check_packages(project, &declared, state, &goal)?;
         }
-        let plan = shipway_planner::plan(declared, project.blobs.clone(), state, &goal)?;
-        let settings = &for_plan(settings, &plan, &goal, project);
-        let mut previewed = self.session(&plan, state, project, settings).preview().await.map_err(Failure::Before)?;
+        let policy = self.policy(project, &declared, state, &goal).await?;
+        let plan = shipway_planner::plan(declared, project.blobs.clone(), state, &goal, &policy)?;
+        let settings = Settings {
+            folder: project.place.connection.folder.clone(),
+            policy: policy.into(),
+            named: plan.ops.iter().map(|op| &op.id).filter(|op| goal.names(op)).cloned().collect(),
+            ..settings.clone()
+        };
+        let mut previewed = self.session(&plan, state, project, &settings).preview().await.map_err(Failure::Before)?;
         for (change, told) in
             previewed.changes.iter_mut().filter_map(|change| told.get(change.op.as_str()).map(|told| (change, told)))
         {
@@ -128,8 +142,19 @@ impl Deployed {
         notes.extend(unselected.map(|package| {
             (format!("package {}", package.name), "skipped, since it has none of these layers".to_owned())
         }));
-        let summary = Summary::new(state, self.backend.describe(), &previewed.changes, notes, &goal);
-        Ok(Prepared { plan, summary, previewed, moved })
+        let summary = Summary::new(state, self.backend.describe(), &plan, &previewed.changes, notes, &goal);
+        Ok(Prepared { plan, summary, previewed, settings, moved })
+    }
+
+    /// What may be lost, by the stack, the state, the flags and what the target shows of the ops that leave.
+    async fn policy(&self, project: &Project, declared: &[Op], state: &State, goal: &Goal) -> Result<Policy, Error> {
+        let manifests = project.stack.iter().flat_map(|stack| &stack.entries.manifests);
+        let protected = manifests.filter(|(_, entry)| entry.protect).map(|(name, _)| format!("manifests.{name}"));
+        let protection = Protection { environment: goal.protect, manifests: protected.collect() };
+        let staying: HashSet<_> = declared.iter().filter(|_| !goal.down).map(|op| &op.id).collect();
+        let leaving = state.records.values().filter(|record| !staying.contains(&record.op.id));
+        let holdings = self.backend.holdings(&leaving.map(AsRef::as_ref).collect::<Vec<_>>()).await?;
+        Ok(Policy::new(goal.delete_data.clone(), protection, declared, state).with_holdings(holdings))
     }
 
     fn session<'a>(
@@ -229,9 +254,8 @@ impl Deployed {
             journal
                 .close(Error::failed("the deployment changed while this run looked at it").hint("run it again"))
                 .await;
-            let settings = for_plan(settings, &prepared.plan, goal, project);
             return outcome(
-                self.session(&prepared.plan, &self.state, project, &settings)
+                self.session(&prepared.plan, &self.state, project, &prepared.settings)
                     .execute(prepared.previewed, &journal)
                     .await,
             );
@@ -246,7 +270,7 @@ impl Deployed {
             }
         }
         announce(&prepared.summary);
-        let (report, state) = self.execute(prepared, project, goal, settings, is_round).await;
+        let (report, state) = self.execute(prepared, project, goal, is_round).await;
         self.state = state;
         outcome(report)
     }
@@ -261,11 +285,10 @@ impl Deployed {
         prepared: Prepared,
         project: &Project,
         goal: &Goal,
-        settings: &Settings,
         is_round: bool,
     ) -> (Report, State) {
-        let Prepared { plan, previewed, summary, moved, .. } = prepared;
-        let settings = Settings { cancel: settings.cancel.child_token(), ..for_plan(settings, &plan, goal, project) };
+        let Prepared { plan, previewed, summary, moved, settings } = prepared;
+        let settings = Settings { cancel: settings.cancel.child_token(), ..settings };
         let before = moved.as_ref().unwrap_or(&self.state);
         let journal = Journal::new(&*self.backend, before.clone(), self.position);
         if moved.is_some()
@@ -289,9 +312,12 @@ impl Deployed {
                 report
             }
         };
+        if !report.succeeded() {
+            self.recover(&mut report, &settings).await;
+        }
         if report.succeeded() && !is_round {
             journal.record(Update::Success(
-                (summary.alters || self.completes_a_run(goal)).then(|| revision(project, goal, &summary)),
+                (summary.makes_revision || self.completes_a_run(goal)).then(|| revision(project, goal, &summary)),
             ));
         }
 
@@ -315,6 +341,18 @@ impl Deployed {
         }
         (report, state)
     }
+
+    async fn recover(&self, report: &mut Report, settings: &Settings) {
+        // Whatever else went wrong then, did so because each change was refused.
+        if self.backend.confirm_lock().await.is_err() {
+            report.errors = vec![lease::lost()];
+            return;
+        }
+        match self.backend.recover().await {
+            Ok(done) => report.errors.last_mut().into_iter().for_each(|error| error.notes.extend(done.clone())),
+            Err(error) => report.errors.push(error.redacted(&settings.redactor)),
+        }
+    }
 }
 
 fn revision(project: &Project, goal: &Goal, summary: &Summary) -> Revision {
@@ -333,15 +371,6 @@ fn revision(project: &Project, goal: &Goal, summary: &Summary) -> Revision {
         }),
         changed: changed.map(|line| line.description.clone()).take(MOST_NAMED).collect(),
         commit: project.folder.vcs.as_ref().map(|vcs| vcs.revision.clone()),
-    }
-}
-
-fn for_plan(settings: &Settings, plan: &Plan, goal: &Goal, project: &Project) -> Settings {
-    Settings {
-        folder: project.place.connection.folder.clone(),
-        delete_data: goal.delete_data.clone(),
-        named: plan.ops.iter().map(|op| &op.id).filter(|op| goal.names(op)).cloned().collect(),
-        ..settings.clone()
     }
 }
 

@@ -172,6 +172,7 @@ impl Driver<'_> {
             Blobs::new(),
             &State::new(project.place.connection.deployment.clone(), String::new(), "".into()),
             &goal,
+            &shipway_policy::Policy::default(),
         )?;
 
         if let Some(why) = in_the_file

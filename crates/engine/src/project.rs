@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use shipway_exec::{Connection, Rendered, ResultExt};
 use shipway_planner::{BlockSchemas, Folder, Goal, Inputs, Lowered, PrepareResult, lower};
+use shipway_policy::Policy;
 use shipway_schema::package::{Packages, Resolution};
 use shipway_schema::spec::{OpType, op_type};
 use shipway_schema::stack::{Catalog, Stack};
@@ -319,7 +320,7 @@ impl Project {
     /// The stack as documents for other tools. Without `reveal`, they hold no secret.
     pub fn render(&self, targets: &Targets, goal: &Goal, reveal: bool) -> Result<Rendered, Failure> {
         let state = State::new(self.place.connection.deployment.clone(), String::new(), "".into());
-        let plan = shipway_planner::plan(self.ops(), self.blobs.clone(), &state, goal)?;
+        let plan = shipway_planner::plan(self.ops(), self.blobs.clone(), &state, goal, &Policy::default())?;
         Ok(targets.get(&self.place.target)?.render(&self.place.connection, &plan, reveal.then_some(&self.secrets))?)
     }
 

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use shipway_exec::{Error, Position, Settings};
 use shipway_planner::Goal;
-use shipway_schema::{Action, Blobs, Change, Deployment, Digest, Expr, Impact, Json, Op, Problem, Span, Vcs};
+use shipway_schema::{Action, Blobs, Change, Deployment, Digest, Expr, Json, Op, Problem, Span, Vcs};
 use shipway_stackfile::{FILE_NAMES, Selection};
 
 use crate::project::in_order;
@@ -54,13 +54,6 @@ struct Base {
     position: Position,
     /// Tells the deployment from an earlier one of the same name.
     mark: Option<Digest>,
-}
-
-/// What a plan's reviewer must have seen.
-fn harm(change: &Change) -> Vec<&'static str> {
-    let actions = [(Action::Destroy, "delete the data of"), (Action::Remove, "remove"), (Action::Replace, "replace")];
-    let downtime = (change.impact == Some(Impact::Downtime)).then_some("stop");
-    actions.into_iter().filter(|(action, _)| *action == change.action).map(|(_, verb)| verb).chain(downtime).collect()
 }
 
 fn local_files(prepared: &Prepared, folder: &Path) -> BTreeSet<String> {
@@ -198,15 +191,11 @@ impl Deployed {
             ))),
         };
         is_current(self)?;
-        let seen: HashSet<_> =
-            saved.changes.iter().flat_map(|change| harm(change).into_iter().map(|verb| (verb, &change.op))).collect();
         let allows = |deployed: &Self, prepared: &Prepared| {
             is_current(deployed)?;
-            let unseen = prepared.changes().iter().find_map(|change| {
-                Some((harm(change).into_iter().find(|verb| !seen.contains(&(*verb, &change.op)))?, change))
-            });
-            unseen.map_or(Ok(()), |(verb, change)| {
-                Err(refuse(format!("applying the plan now would {verb} {}, which it did not show", change.description)))
+            shipway_policy::unreviewed(&saved.changes, prepared.changes()).map_or(Ok(()), |(harm, change)| {
+                let (verb, what) = (harm.verb(), &change.description);
+                Err(refuse(format!("applying the plan now would {verb} {what}, which it did not show")))
             })
         };
         self.run_if(

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use shipway_exec::{Error, Replica};
 use shipway_schema::manifest::group_and_kind;
 use shipway_schema::spec::{PortSpec, op_type, output};
-use shipway_schema::{Deployment, Name, Output, Presence, Record, Retention, Site};
+use shipway_schema::{Deployment, Name, Output, Phase, Presence, Record, Retention, Site};
 
 use crate::Deployed;
 
@@ -168,7 +168,7 @@ fn recorded_state(record: &Record) -> (String, String) {
     let notes = [class, if record.op.protect { "protected" } else { "" }];
     let state = match record.presence {
         Presence::Kept => "kept",
-        _ if record.attempt.is_some() => "unfinished",
+        _ if record.phase() != Phase::Ready => "unfinished",
         _ if record.op.op_type == op_type::APPLY_OBJECT || record.op.id.as_str().starts_with("ops.") => "applied",
         _ => "ready",
     };
@@ -187,11 +187,11 @@ fn workload_state(record: &Record, replicas: &[Replica]) -> (String, String) {
         Some(replica) => (replica.state.as_str(), replica.detail.clone()),
         None if spec["manual"] == true => ("manual", String::new()),
         None if spec["schedule"].is_string() => ("scheduled", spec["schedule"].as_str().unwrap_or_default().to_owned()),
-        None if is_job && record.attempt.is_none() => ("completed", String::new()),
+        None if is_job && record.phase() == Phase::Ready => ("completed", String::new()),
         None if wanted == 0 => ("stopped", "0/0".to_owned()),
         None => ("missing", String::new()),
     };
-    if record.attempt.is_some() && !is_job {
+    if record.phase() != Phase::Ready && !is_job {
         detail += if detail.is_empty() { "its last deploy did not finish" } else { "; its last deploy did not finish" };
     }
     (state.into(), detail)

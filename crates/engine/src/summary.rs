@@ -1,10 +1,10 @@
 //! A plan as people read it: one line for each entry, however many ops it has.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use serde::Serialize;
 use shipway_planner::Goal;
-use shipway_schema::{Action, Change, Deployment, Impact, OpId, State};
+use shipway_schema::{Action, Change, Deployment, Impact, OpId, Plan, State};
 
 /// Entries that users declare. The others, such as images, are shown only when there is work in them.
 const DECLARED: [&str; 7] = ["ops.", "manifests.", "services.", "jobs.", "resources.", "volumes.", "secrets."];
@@ -26,6 +26,9 @@ pub struct Summary {
     /// Whether anything changes.
     #[serde(skip)]
     pub alters: bool,
+    /// Whether more changes than that a job runs by its name.
+    #[serde(skip)]
+    pub makes_revision: bool,
     /// The ops that have work to do.
     #[serde(skip)]
     pub busy: Vec<OpId>,
@@ -46,6 +49,7 @@ impl Summary {
     pub(crate) fn new(
         state: &State,
         site: String,
+        plan: &Plan,
         changes: &[Change],
         more_notes: Vec<(String, String)>,
         goal: &Goal,
@@ -64,6 +68,7 @@ impl Summary {
             unchanged: 0,
             notes: BTreeMap::new(),
             alters: false,
+            makes_revision: false,
             busy: changes.iter().filter(|change| change.alters()).map(|change| change.op.clone()).collect(),
         };
         // In the order in which the entries themselves start, which is after their parts.
@@ -81,12 +86,21 @@ impl Summary {
                 }
             }
         }
+        summary.makes_revision = summary.alters && !only_runs_jobs(plan, changes, goal);
         let notes = changes
             .iter()
             .flat_map(|change| change.notes.iter().map(|note| (change.description.clone(), note.clone())));
         notes.chain(more_notes).for_each(|(entry, note)| summary.notes.entry(note).or_default().push(entry));
         summary
     }
+}
+
+/// Whether all that changes is of jobs that were named to run them, and the images that they need.
+fn only_runs_jobs(plan: &Plan, changes: &[Change], goal: &Goal) -> bool {
+    let named = plan.ops.iter().filter(|op| goal.names(&op.id) && op.runs_on_demand());
+    let named: HashSet<_> = named.map(|op| op.id.entry()).collect();
+    let is_theirs = |op: &OpId| named.contains(op.entry()) || !DECLARED.iter().any(|kind| op.as_str().starts_with(kind));
+    !named.is_empty() && changes.iter().all(|change| !change.alters() || is_theirs(&change.op))
 }
 
 fn line(group: &[&Change], goal: &Goal) -> Line {
@@ -139,6 +153,7 @@ fn line(group: &[&Change], goal: &Goal) -> Line {
         }));
     }
     match action {
+        Action::Keep if goal.down && !details.is_empty() => details.insert(0, "kept".into()),
         Action::Keep if goal.down => details.push("kept, with its data".into()),
         Action::Keep => details.push("no longer declared; kept. Remove it with --delete-data".into()),
         Action::Destroy => details.push("deleted with its data".into()),

@@ -1,4 +1,6 @@
-//! Takes over from Compose: its containers go, and their volumes stay.
+//! Takes over from Compose: each of its containers goes once its successor is ready, and their volumes stay.
+
+use std::collections::BTreeMap;
 
 use bollard::models::Volume;
 use bollard::query_parameters::ListContainersOptions;
@@ -48,7 +50,7 @@ impl Engine {
         match twins.first().filter(|_| !run.adopts()) {
             Some(twin) => {
                 Err(Error::refused(format!("{} has the container {} from Compose", run.op().description, twin.name))
-                    .hint("--adopt takes its place, and keeps its volumes; to start afresh, run `docker compose down`"))
+                    .hint("--adopt takes its place, and keeps its volumes; to run beside it, use another --name"))
             }
             None => Ok(twins),
         }
@@ -84,18 +86,30 @@ impl Engine {
         let all = self.compose_containers(project).await?;
         let holders =
             all.iter().filter(|container| !container.is_up() && container.volumes.iter().any(|held| held == volume));
-        try_join_all(holders.map(|container| self.remove_with(&container.id, false)).collect::<Vec<_>>())
+        try_join_all(holders.map(|container| self.remove(&container.id)).collect::<Vec<_>>())
             .await
             .map(drop)
     }
 
-    /// Their volumes stay.
-    pub async fn retire(&self, twins: &[Container]) -> Result<()> {
-        let retire = async |twin: &Container| {
-            self.stop(&twin.id).await?;
-            self.remove_with(&twin.id, false).await
+    /// The networks in which containers that are still Compose's have reached one of `predecessors`, each with the names
+    /// that its successor takes there. With them, an app that is only partly adopted goes on working.
+    pub async fn compose_networks(
+        &self,
+        workload: &WorkloadSpec,
+        predecessors: &[&Container],
+    ) -> Result<BTreeMap<String, Vec<String>>> {
+        let options = options_of(workload)?;
+        let has_networks = options.network_mode.is_none() && !predecessors.is_empty();
+        let Some(project) = options.compose_project.as_ref().filter(|_| has_networks) else { return Ok(BTreeMap::new()) };
+        let mut others = self.compose_containers(project).await?;
+        others.retain(|other| predecessors.iter().all(|own| own.id != other.id));
+        let is_shared = |network: &&String| {
+            !["bridge", "host", "none"].contains(&network.as_str()) && others.iter().any(|other| other.networks.contains(network))
         };
-        try_join_all(twins.iter().map(retire).collect::<Vec<_>>()).await.map(drop)
+        let aliases = options.networks.values().flat_map(|network| network.aliases.clone());
+        let names: Vec<_> = aliases.chain([workload.name.to_string()]).chain(options.container_name.clone()).collect();
+        let shared = predecessors.iter().flat_map(|own| &own.networks).filter(is_shared);
+        Ok(shared.map(|network| (network.clone(), names.clone())).collect())
     }
 }
 

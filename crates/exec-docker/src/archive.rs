@@ -62,7 +62,8 @@ impl Engine {
     pub async fn upload(&self, container: &str, folder: &str, archive: &Archive) -> Result<()> {
         let tar = ResultExt::cannot(archive.to_tar(), "pack files")?;
         let options = UploadToContainerOptions { path: folder.to_owned(), ..Default::default() };
-        let uploaded = self.docker.upload_to_container(container, Some(options), bollard::body_full(tar.into())).await;
+        let docker = DockerResult::cannot(self.changing().await, "write to a container")?;
+        let uploaded = docker.upload_to_container(container, Some(options), bollard::body_full(tar.into())).await;
         DockerResult::cannot(uploaded, format_args!("write to {folder} in a container"))
     }
 

@@ -1,18 +1,18 @@
 //! What the rest of Shipway sees of an engine.
 
-use crate::prepare;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures::stream::BoxStream;
 use shipway_exec::{
-    Backend, ExecRequest, ExecSession, Holder, Lock, LogLine, LogRequest, Result, Sites, WorkloadStatus,
+    Backend, ExecRequest, ExecSession, Holder, Holding, Lock, LogLine, LogRequest, Result, Sites, WorkloadStatus,
 };
-use shipway_schema::{Site, State};
+use shipway_schema::{OpId, Record, Site, State};
 
 use crate::engine::Engine;
 use crate::names::{label, role};
-use crate::{build, config, image, job, network, service, volume};
+use crate::{build, config, image, job, network, prepare, service, volume};
 
 #[async_trait]
 impl Backend for Engine {
@@ -53,6 +53,10 @@ impl Backend for Engine {
         names
     }
 
+    async fn holdings(&self, records: &[&Record]) -> Result<BTreeMap<OpId, Holding>> {
+        self.unnamed_holdings(records).await
+    }
+
     fn has_leftovers(&self, state: &State) -> bool {
         self.needs_sweep(state)
     }
@@ -62,7 +66,12 @@ impl Backend for Engine {
     }
 
     async fn sweep(&self, state: &State) -> Result<()> {
+        self.finish_takeovers().await?;
         self.sweep_for(state).await
+    }
+
+    async fn recover(&self) -> Result<Vec<String>> {
+        self.undo_takeovers().await
     }
 
     async fn erase(&self) -> Result<()> {

@@ -13,9 +13,25 @@ const PATIENCE: Duration = Duration::from_secs(10);
 /// Engine 20.10.
 const OLDEST_API: usize = 41;
 
+/// The config file names the current context. Going on without it would deploy to this machine in that one's place.
+fn check_config() -> Result<()> {
+    let path = config_folder().join("config.json");
+    let text = std::fs::read_to_string(&path).unwrap_or_default();
+    match serde_json::from_str::<serde::de::IgnoredAny>(&text) {
+        Err(error) if !text.trim().is_empty() => {
+            Err(Error::refused(format!("{} is not JSON, at line {}", path.display(), error.line()))
+                .hint("mend it, or name the engine with --context"))
+        }
+        _ => Ok(()),
+    }
+}
+
 /// The engine of the `named` context, or else of `DOCKER_HOST` or the current context. Gives its address too.
 pub(crate) async fn connect(named: Option<&str>) -> Result<(Docker, SystemInfo, String)> {
     let from_env = std::env::var("DOCKER_HOST").ok().filter(|host| !host.is_empty() && named.is_none());
+    if named.is_none() && from_env.is_none() && std::env::var_os("DOCKER_CONTEXT").is_none_or(|name| name.is_empty()) {
+        check_config()?;
+    }
     let name = named.map(str::to_owned).or_else(context::current_context_name).filter(|_| from_env.is_none());
     let host = match (from_env, &name) {
         (Some(host), _) => host,

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bollard::Docker;
 use bollard::errors::Error as DockerError;
@@ -21,12 +21,16 @@ use tokio::sync::OnceCell;
 use crate::files::Uploads;
 use crate::image::LocalImage;
 use crate::names::Names;
-use crate::observe::Observed;
+use crate::observe::{Container, Observed};
+use crate::takeover::Takeovers;
 
 pub(crate) struct Engine {
+    /// For reading. A change to the deployment goes through [`Self::changing`].
     pub docker: Docker,
     /// For the calls that last as long as a container takes to stop, or a context to upload.
     pub patient: Docker,
+    /// When `info` was read.
+    connected: Instant,
     pub host: String,
     pub info: SystemInfo,
     pub names: Names,
@@ -37,8 +41,11 @@ pub(crate) struct Engine {
     pub uploads: Uploads,
     pub last_read: crate::keeper::LastRead,
     pub network_turn: tokio::sync::Mutex<()>,
-    /// The services that were started, and whose wait is still to come.
-    pub unproven: dashmap::DashSet<OpId>,
+    /// The services that were started, and whose wait is still to come, each with its probation.
+    pub unproven: DashMap<OpId, Duration>,
+    pub takeovers: Mutex<Takeovers>,
+    /// The containers at the end of a run, listed once for all services.
+    pub last_look: tokio::sync::Mutex<Option<Vec<Container>>>,
     pub images: DashMap<String, Option<LocalImage>>,
     /// The time of the last line that [`Self::news`] gave, by container.
     last_seen: DashMap<String, Option<Timestamp>>,
@@ -93,6 +100,9 @@ impl Engine {
         Ok(Self {
             patient: docker.clone().with_timeout(Duration::from_hours(24)),
             docker,
+            connected: Instant::now(),
+            takeovers: Mutex::default(),
+            last_look: Default::default(),
             host,
             info,
             names: Names::new(&connection.deployment),
@@ -121,29 +131,62 @@ impl Engine {
         self.docker.client_version().minor_version >= minor
     }
 
+    /// The time by the engine's clock.
+    pub fn now(&self) -> Timestamp {
+        let then = self.info.system_time.as_ref().and_then(|time| time.parse::<Timestamp>().ok());
+        then.and_then(|then| then.checked_add(self.connected.elapsed()).ok()).unwrap_or_else(Timestamp::now)
+    }
+
+    /// The client for one change, unless this run has lost the lock.
+    pub async fn changing(&self) -> Result<&Docker, DockerError> {
+        self.heartbeat.fence().await.map_err(std::io::Error::other)?;
+        Ok(&self.docker)
+    }
+
+    /// The same for a change that lasts as long as a container takes to stop.
+    pub async fn changing_slowly(&self) -> Result<&Docker> {
+        self.heartbeat.fence().await.map(|()| &self.patient)
+    }
+
     /// Gives the new container's ID.
     pub async fn create(&self, name: &str, body: ContainerCreateBody) -> Result<String, DockerError> {
         let options = CreateContainerOptions { name: Some(name.to_owned()), ..Default::default() };
-        Ok(self.docker.create_container(Some(options), body).await?.id)
+        Ok(self.changing().await?.create_container(Some(options), body).await?.id)
     }
 
     pub async fn start(&self, container: &str) -> Result<(), DockerError> {
-        self.docker.start_container(container, None).await.map(drop)
+        self.changing().await?.start_container(container, None).await.map(drop)
     }
 
     /// Sends the container's stop signal, and kills it after its stop timeout.
     pub async fn stop(&self, container: &str) -> Result<()> {
-        self.patient.stop_container(container, None).await.unless(404).cannot("stop a container").map(drop)
+        let stopped = self.changing_slowly().await?.stop_container(container, None).await;
+        stopped.unless(404).cannot("stop a container").map(drop)
     }
 
-    /// Removes a container at once, with the anonymous volumes that its image declares.
+    /// Lets a paused container go on. One that is not paused refuses that, and is as wanted.
+    pub async fn unpause(&self, container: &str) -> Result<()> {
+        drop(self.changing().await.cannot("unpause a container")?.unpause_container(container).await);
+        Ok(())
+    }
+
+    /// Removes a container at once. Its unnamed volumes stay.
     pub async fn remove(&self, container: &str) -> Result<()> {
+        self.remove_with(container, false).await
+    }
+
+    /// The same for a container that was made for one task, whose unnamed volumes are scratch space and go with it.
+    pub async fn remove_one_off(&self, container: &str) -> Result<()> {
         self.remove_with(container, true).await
     }
 
-    pub async fn remove_with(&self, container: &str, its_volumes: bool) -> Result<()> {
+    pub async fn remove_listed(&self, container: &Container) -> Result<()> {
+        self.remove_with(&container.id, container.is_one_off()).await
+    }
+
+    async fn remove_with(&self, container: &str, its_volumes: bool) -> Result<()> {
         let options = RemoveContainerOptions { v: its_volumes, force: true, link: false };
-        match self.patient.remove_container(container, Some(options)).await.unless(404) {
+        match self.changing_slowly().await?.remove_container(container, Some(options)).await.unless(404) {
             // A run that was killed may have begun it.
             Err(DockerError::DockerResponseServerError { status_code: 409, message })
                 if message.contains("in progress") =>
@@ -156,12 +199,17 @@ impl Engine {
         }
     }
 
-    /// Waits until the container is not running.
+    /// Waits until the container is not running. A connection that drops says nothing of it, so then it asks again.
     pub async fn exit(&self, container: &str) -> Result<Exit> {
-        let code = match self.patient.wait_container(container, None).next().await {
-            Some(Err(DockerError::DockerContainerWaitError { code, .. })) => code,
-            Some(other) => other.cannot("wait for a container")?.status_code,
-            None => return Err(Error::failed("the Docker engine closed the connection while a container ran")),
+        let code = loop {
+            match self.patient.wait_container(container, None).next().await {
+                Some(Ok(ended)) => break ended.status_code,
+                Some(Err(DockerError::DockerContainerWaitError { code, .. })) => break code,
+                Some(Err(error @ DockerError::DockerResponseServerError { status_code: ..500, .. })) => {
+                    return Err(error).cannot("wait for a container");
+                }
+                _ => tokio::time::sleep(Duration::from_millis(250)).await,
+            }
         };
         let killed = if code == 137 { self.docker.inspect_container(container, None).await.ok() } else { None };
         Ok(Exit { code, out_of_memory: killed.and_then(|killed| killed.state?.oom_killed).unwrap_or_default() })

@@ -25,7 +25,7 @@ fn replica(pod: &Pod) -> Option<Replica> {
         .filter_map(|member| member.seen.as_ref())
         .find(|seen| main.is_up() && seen.status != Status::RUNNING)
         .unwrap_or(main);
-    let is_job = pod.op.rsplit('/').next().is_some_and(|step| step.starts_with("jobs."));
+    let is_job = main.is_of_a_job();
     let state = match (worst.status, worst.exit_code()) {
         (Status::EXITED, Some(0)) if is_job => "completed".to_owned(),
         (Status::EXITED, Some(0 | 137 | 143)) if !is_job => "stopped".to_owned(),

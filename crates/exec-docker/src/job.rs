@@ -6,44 +6,93 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::StreamExt;
-use shipway_exec::{Error, ErrorKind, Executor, Preview, Result, Run};
+use shipway_exec::{Error, Executor, Preview, Result, Run};
 use shipway_ops::lines::Tail;
-use shipway_ops::workload::preview_job;
+use shipway_ops::workload::{JobOutcome, preview_job};
 use shipway_schema::spec::{JobSpec, op_type};
 use shipway_schema::{Outputs, Retention};
 
-use crate::engine::Engine;
-use crate::names::role;
-use crate::pod::{Placement, Pod};
+use crate::engine::{DockerResult, Engine};
+use crate::names::{label, role};
+use crate::observe::{Container, Status};
+use crate::pod::{Member, Placement, Pod};
+use crate::unnamed::Unnamed;
 
 pub(crate) struct RunJob(pub Arc<Engine>);
 
+/// The init container or the main one that is running.
+fn working(pod: &Pod) -> Option<&Member> {
+    let is_working = |member: &&Member| member.seen.as_ref().is_some_and(Container::is_up);
+    pod.with_role(role::INIT).chain(pod.main()).find(is_working)
+}
+
+fn title(spec: &JobSpec) -> String {
+    format!("job {:?}", spec.workload.name.as_str())
+}
+
 impl RunJob {
     /// The pod of a run that was cut off, if it is still running or has succeeded since. The job must not run twice.
-    fn resumable(pods: &[Pod], version: &str, spec: &JobSpec, run: &Run<'_>) -> Option<Pod> {
+    fn resumable<'p>(pods: &'p [Pod], version: &str, spec: &JobSpec, run: &Run<'_>) -> Option<&'p Pod> {
         let is_asked_again = run.is_named() && (spec.manual || spec.schedule.is_some());
         let has_succeeded = |pod: &Pod| pod.main().and_then(|main| main.seen.as_ref()?.exit_code()) == Some(0);
-        pods.iter()
-            .find(|pod| {
-                run.resumes() && pod.version == version && (pod.is_up() || has_succeeded(pod) && !is_asked_again)
-            })
-            .cloned()
+        pods.iter().find(|pod| {
+            pod.version == version && (pod.is_up() || run.resumes() && has_succeeded(pod) && !is_asked_again)
+        })
     }
 
-    async fn complete(&self, pod: &Pod, is_resumed: bool, title: &str, run: &Run<'_>) -> Result<()> {
-        let engine = &self.0;
-        for init in pod.with_role(role::INIT).filter(|_| !is_resumed) {
-            engine.start_member(init, title).await?;
-            engine.complete(&init.id, &init.title(title), run.timeout(), &|line| run.log(line), run).await?;
+    /// Waits for a container that an earlier run started.
+    async fn rejoin(&self, member: &Member, title: &str, timeout: Duration, run: &Run<'_>) -> Result<JobOutcome> {
+        if member.status() == Status::PAUSED {
+            self.0.unpause(&member.id).await?;
         }
-        if !is_resumed {
-            engine.start_pod(pod, title).await?;
-        }
-        for main in pod.with_role(role::MAIN) {
-            engine.complete(&main.id, title, run.timeout(), &|line| run.log(line), run).await?;
+        Ok(self.0.complete(&member.id, &member.title(title), timeout, &|line| run.log(line), run).await)
+    }
+
+    /// Lets earlier runs end, each within the timeout that it was started with. How they end no longer matters.
+    async fn await_earlier(&self, pods: &[&Pod], title: &str, run: &Run<'_>) -> Result<()> {
+        let title = format!("the earlier run of {title}");
+        for pod in pods {
+            let Some(member) = working(pod) else { continue };
+            run.warn(format!("{title} has not ended; waiting for it"), &[]);
+            match self.rejoin(member, &title, own_timeout(pod).unwrap_or(run.timeout()), run).await? {
+                JobOutcome::Succeeded(_) => {}
+                JobOutcome::Failed(error) => run.warn(error.message, &[]),
+                JobOutcome::Overdue(error) => {
+                    run.warn(format!("{error}, and is stopped"), &[]);
+                    self.0.abort_pod(pod, false).await?;
+                }
+                JobOutcome::Unobserved(error) => return Err(error),
+            }
         }
         Ok(())
     }
+
+    async fn run_anew(&self, pod: &Pod, title: &str, run: &Run<'_>) -> Result<JobOutcome> {
+        let (engine, mut outcome) = (&self.0, JobOutcome::Succeeded(Vec::new()));
+        for member in pod.with_role(role::INIT).chain(pod.main()).collect::<Vec<_>>() {
+            let started = if member.role == role::INIT {
+                engine.start_member(member, title).await
+            } else {
+                engine.start_pod(pod, title).await
+            };
+            if let Err(error) = started {
+                // The engine may have started it, and only its answer was lost.
+                let state = engine.docker.inspect_container(&member.id, None).await.cannot(format_args!("start {title}"))?.state;
+                if state.is_none_or(|state| state.running != Some(true)) {
+                    return Ok(JobOutcome::Failed(error));
+                }
+            }
+            outcome = engine.complete(&member.id, &member.title(title), run.timeout(), &|line| run.log(line), run).await;
+            if !matches!(outcome, JobOutcome::Succeeded(_)) {
+                break;
+            }
+        }
+        Ok(outcome)
+    }
+}
+
+fn own_timeout(pod: &Pod) -> Option<Duration> {
+    pod.seen().next()?.label(label::TIMEOUT).parse().ok().map(Duration::from_millis)
 }
 
 #[async_trait]
@@ -68,48 +117,60 @@ impl Executor for RunJob {
     }
 
     async fn execute(&self, spec: &JobSpec, run: &Run<'_>) -> Result<Outputs> {
-        let (engine, title) = (&self.0, format!("job {:?}", spec.workload.name.as_str()));
+        let (engine, title) = (&self.0, title(spec));
         let version = engine.version(&spec.workload, &spec.instances, run)?;
-        let pods = Pod::of(&engine.containers().await?, run);
+        let containers = engine.containers().await?;
+        let pods = Pod::of(&containers, run);
         let resumed = Self::resumable(&pods, &version, spec, run);
-        engine
-            .remove_pods(
-                pods.iter()
-                    .filter(|pod| resumed.as_ref().is_none_or(|resumed| resumed.name != pod.name))
-                    .collect::<Vec<_>>(),
-            )
-            .await?;
-        let placement =
-            Placement { replica: 1, address: None, is_named: false, ports: &BTreeMap::new(), inherited: Vec::new() };
-        let (pod, is_resumed) = match resumed {
-            Some(pod) => (pod, true),
-            None => (engine.create_pod(&spec.workload, &version, &placement, run).await?, false),
+        let earlier: Vec<_> = pods.iter().filter(|pod| resumed.is_none_or(|resumed| resumed.name != pod.name)).collect();
+        // A job that has left the stack may be this one under its old name.
+        let left = Pod::all(containers.iter().filter(|other| other.is_of_a_job() && run.is_undeclared(other.label(label::OP))));
+        self.await_earlier(&earlier.iter().copied().chain(&left).collect::<Vec<_>>(), &title, run).await?;
+        engine.remove_pods(earlier).await?;
+
+        let (pod, outcome) = match resumed.and_then(|pod| Some((pod, pod.main()?))) {
+            Some((pod, main)) => {
+                let timeout = own_timeout(pod).unwrap_or_default().max(run.timeout());
+                (pod.clone(), self.rejoin(main, &title, timeout, run).await?)
+            }
+            None => {
+                let placement = Placement {
+                    replica: 1,
+                    address: None,
+                    is_named: false,
+                    ports: &BTreeMap::new(),
+                    inherited: &Unnamed::default(),
+                    compose_networks: &BTreeMap::new(),
+                };
+                let pod = engine.create_pod(&spec.workload, &version, &placement, run).await?;
+                let outcome = self.run_anew(&pod, &title, run).await?;
+                (pod, outcome)
+            }
         };
-        match self.complete(&pod, is_resumed, &title, run).await {
-            // A migration is safer finished than cut. The next run waits for it.
-            Err(error) if error.kind == ErrorKind::Interrupted => {
+        match outcome {
+            JobOutcome::Succeeded(_) => engine.abort_pod(&pod, spec.workload.has_volume()).await.map(|()| Outputs::new()),
+            JobOutcome::Failed(mut error) | JobOutcome::Overdue(mut error) => {
+                // Asked to stop, it might exit with 0, and the next run would take that for a success.
+                engine.abort_pod(&pod, false).await?;
+                error.hint.get_or_insert_with(|| format!("shipway logs {}", spec.workload.name));
+                Err(error)
+            }
+            JobOutcome::Unobserved(error) => {
                 run.warn(format!("{title} goes on in the engine"), &[]);
                 Err(error)
             }
-            Err(error) => {
-                // Asked to stop, it might exit with 0, and the next run would take that for a success.
-                engine.abort_pod(&pod, false).await?;
-                Err(Error {
-                    hint: error.hint.clone().or_else(|| Some(format!("shipway logs {}", spec.workload.name))),
-                    ..error
-                })
-            }
-            Ok(()) => engine.abort_pod(&pod, spec.workload.has_volume()).await.map(|()| Outputs::new()),
         }
     }
 
-    async fn delete(&self, _: &JobSpec, run: &Run<'_>) -> Result<()> {
+    async fn delete(&self, spec: &JobSpec, run: &Run<'_>) -> Result<()> {
+        let pods = Pod::of(&self.0.containers().await?, run);
+        self.await_earlier(&pods.iter().collect::<Vec<_>>(), &title(spec), run).await?;
         self.0.remove_workload(run).await
     }
 }
 
 impl Engine {
-    /// Shows a started container's log as it runs, and waits until it has succeeded. Gives its last lines.
+    /// Shows a started container's log as it runs, and waits until it has ended.
     pub async fn complete(
         &self,
         container: &str,
@@ -117,7 +178,7 @@ impl Engine {
         timeout: Duration,
         show: &(dyn Fn(&str) + Sync),
         run: &Run<'_>,
-    ) -> Result<Vec<String>> {
+    ) -> JobOutcome {
         run.release_slot();
         run.progress("running");
         let mut tail = Tail::default();
@@ -130,23 +191,19 @@ impl Engine {
             }
         };
         let ended = async { tokio::join!(self.exit(container), follow).0.map(Some) };
-        let error =
-            match run.interruptible(async { tokio::time::timeout(timeout, ended).await.unwrap_or(Ok(None)) }).await? {
-                Some(exit) if exit.code == 0 => None,
-                Some(exit) => Some(Error::failed(format!("{title} {exit}"))),
-                None => Some(
-                    Error::failed(format!("{title} did not complete within {} s", timeout.as_secs_f64()))
-                        .hint("if it is only slow, raise its `timeout`"),
-                ),
-            };
+        let exit = match run.interruptible(async { tokio::time::timeout(timeout, ended).await.unwrap_or(Ok(None)) }).await {
+            Ok(exit) => exit,
+            Err(error) => return JobOutcome::Unobserved(error),
+        };
         // Following a log can miss the last lines of a container that ends quickly.
         let (followed, last) = (tail.lines(), self.tail(container).await);
         let shown = (0..=last.len()).rev().find(|&count| followed.ends_with(&last[..count])).unwrap_or_default();
         last[shown..].iter().for_each(|line| show(line));
         let log = if last.is_empty() { followed } else { last };
-        match error {
-            Some(error) => Err(error.with_log(log)),
-            None => Ok(log),
+        match exit {
+            Some(exit) if exit.code == 0 => JobOutcome::Succeeded(log),
+            Some(exit) => JobOutcome::Failed(Error::failed(format!("{title} {exit}")).with_log(log)),
+            None => JobOutcome::timed_out(title, timeout, log),
         }
     }
 }

@@ -36,18 +36,27 @@ impl Engine {
         let mut labels = self.names.labels(role);
         labels.insert(label::INSTANCE.into(), shipway_ops::random_hex(8)?);
         let request = VolumeCreateRequest { name: Some(name.to_owned()), labels: Some(labels), ..request };
-        let volume = self.docker.create_volume(request).await.cannot(format_args!("create the volume {name}"))?;
-        self.check_owner("volume", name, self.names.owns(&volume.labels))?;
+        let creating = async { self.changing().await?.create_volume(request).await };
+        let volume = creating.await.cannot(format_args!("create the volume {name}"))?;
+        let is_own = if role == role::DATA { self.names.owns(&volume.labels) } else { self.may_be_own(&volume) };
+        self.check_owner("volume", name, is_own)?;
         self.observed().volumes.insert(name.to_owned(), volume.clone());
         Ok(volume)
+    }
+
+    /// A volume that was restored from a copy has no labels, and none can be added to it. So one that has a name of
+    /// Shipway's, or that the state names, is the deployment's unless its labels say that it is another's.
+    pub fn may_be_own(&self, volume: &Volume) -> bool {
+        volume.labels.is_empty() || self.names.owns(&volume.labels)
     }
 
     pub fn check_owner(&self, kind: &str, name: &str, is_owned: bool) -> Result<()> {
         if is_owned {
             return Ok(());
         }
+        let restored = if kind == "volume" { ". If it was restored from a copy, restore the state's volume too" } else { "" };
         Err(Error::refused(format!("the {kind} {name} exists, and is not this deployment's"))
-            .hint("Shipway does not touch what it does not own; remove it, or give the stack another name"))
+            .hint(format!("Shipway does not touch what it does not own, so give the stack another name{restored}")))
     }
 
     /// The keeper's name, once it is there.
@@ -102,10 +111,22 @@ impl Engine {
         let Some(volume) = self.docker.inspect_volume(&name).await.unless(404).cannot("look for a volume")? else {
             return Ok(Default::default());
         };
-        self.check_owner("volume", &name, self.names.owns(&volume.labels))?;
+        self.check_owner("volume", &name, self.may_be_own(&volume))?;
         let read = async |reader: &str| self.download(reader, path, usize::MAX).await;
-        Ok(self.with_scratch(self.volume_mount(&name, role, folder, true), read).await?.unwrap_or_default())
+        let files = self.with_scratch(self.volume_mount(&name, role, folder, true), read).await?.unwrap_or_default();
+        if role == role::STATE && volume.labels.is_empty() && !files.keys().any(|path| piece_at(path).is_some()) {
+            return Err(Error::refused(format!("the volume {name} was not made by Shipway, and has no state at its top"))
+                .note("It was left as it is.")
+                .hint("copy the state into it so that its folders 0 and 1 are at the top"));
+        }
+        Ok(files)
     }
+}
+
+/// The slot and the number of the piece at a path that leads through the state's folder.
+fn piece_at(path: &str) -> Option<(u8, u32)> {
+    let (slot, number) = path.split_once("state/")?.1.split_once('/')?;
+    Some((slot.parse().ok()?, number.parse().ok()?))
 }
 
 #[async_trait]
@@ -113,8 +134,8 @@ impl Store for Engine {
     async fn read(&self) -> Result<Vec<Stored>> {
         let files = self.read_kept(role::STATE, STATE_FOLDER, STATE_FOLDER).await?;
         let pieces = files.into_iter().filter_map(|(path, bytes)| {
-            let (slot, number) = path.split_once("state/")?.1.split_once('/')?;
-            Some(Stored { slot: slot.parse().ok()?, number: number.parse().ok()?, bytes })
+            let (slot, number) = piece_at(&path)?;
+            Some(Stored { slot, number, bytes })
         });
         Ok(pieces.collect())
     }
@@ -127,5 +148,9 @@ impl Store for Engine {
         }
         archive.file(format!("{slot}/{}", piece.number), 0o600, piece.bytes);
         self.upload(&self.keeper().await?, STATE_FOLDER, &archive).await
+    }
+
+    async fn confirm_lock(&self) -> Result<()> {
+        self.heartbeat.fence().await
     }
 }

@@ -8,6 +8,7 @@ mod config;
 mod connect;
 mod container;
 mod dockerfile;
+mod endpoints;
 mod engine;
 mod files;
 mod image;
@@ -24,11 +25,16 @@ mod pod;
 mod prepare;
 mod probe;
 mod push;
+mod readiness;
 mod rollout;
 mod service;
 mod standalone;
 mod step;
+mod survey;
 mod sweep;
+mod takeover;
+mod unnamed;
+mod vitals;
 mod volume;
 
 use std::sync::Arc;
@@ -59,15 +65,10 @@ impl Target for DockerTarget {
 
     async fn list(&self, connection: &Connection) -> Result<Vec<(Deployment, Option<String>)>> {
         let (docker, ..) = connect::connect(connection.place.context.as_deref()).await?;
-        let filters =
-            Some([("label".to_owned(), vec![format!("{}={}", names::label::ROLE, names::role::STATE)])].into());
+        // By name, since a volume that was restored from a copy has no labels.
+        let filters = Some([("name".to_owned(), vec![names::STATE_SUFFIX.to_owned()])].into());
         let listed = docker.list_volumes(Some(ListVolumesOptions { filters })).await.cannot("list volumes")?;
-        Ok(listed
-            .volumes
-            .iter()
-            .flatten()
-            .filter_map(|volume| Some((Deployment::labelled(|key| volume.labels.get(key).map(String::as_str))?, None)))
-            .collect())
+        Ok(listed.volumes.iter().flatten().filter_map(|volume| Some((names::deployment_of(&volume.name)?, None))).collect())
     }
 
     async fn connect(&self, connection: Connection) -> Result<Arc<dyn Backend>> {

@@ -27,6 +27,8 @@ pub(crate) mod label {
     pub const INSTANCE: &str = "shipway.dev/instance";
     /// On a container that is run as Compose would run it.
     pub const STANDALONE: &str = "shipway.dev/standalone";
+    /// In milliseconds: the timeout that a pod was started with.
+    pub const TIMEOUT: &str = "shipway.dev/timeout";
     pub const HOLDER: &str = "shipway.dev/holder";
 }
 
@@ -46,6 +48,14 @@ pub(crate) mod role {
     pub const DATA: &str = "data";
     pub const STATE: &str = "state";
     pub const FILES: &str = "files";
+}
+
+pub(crate) const STATE_SUFFIX: &str = "_shipway_state";
+
+/// The deployment whose state a volume of this name holds.
+pub(crate) fn deployment_of(volume: &str) -> Option<Deployment> {
+    let (stack, environment) = volume.strip_suffix(STATE_SUFFIX)?.split_once('_')?;
+    Some(Deployment { stack: stack.parse().ok()?, environment: environment.parse().ok()? })
 }
 
 pub(crate) struct Names {
@@ -105,5 +115,6 @@ mod tests {
         let names = Names::new(&Deployment { stack: "shop".parse().unwrap(), environment: "pr-7".parse().unwrap() });
         assert_eq!(names.volume(&"uploads".parse().unwrap()), "shop_pr-7_uploads");
         assert_eq!(names.own(role::STATE), "shop_pr-7_shipway_state");
+        assert_eq!(deployment_of(&names.own(role::STATE)), Some(names.deployment));
     }
 }

@@ -20,8 +20,8 @@ use crate::names::{Names, label, role};
 
 #[derive(Clone)]
 pub(crate) struct Network {
-    id: String,
-    is_owned: bool,
+    pub id: String,
+    pub is_owned: bool,
     subnet: Option<Ipv4Net>,
     pub gateway: Option<Ipv4Addr>,
     /// False for the one that is made only to learn a free subnet.
@@ -72,7 +72,7 @@ impl Executor for EnsureNetwork {
         let network = loop {
             engine.remove_network().await?;
             let trial = engine.create_network(None).await?;
-            engine.docker.remove_network(&trial.id).await.cannot("remove a network")?;
+            engine.try_remove_network(&trial.id).await?;
             let (lower, _) =
                 trial.halves().ok_or_else(|| Error::failed("the engine gave the network no IPv4 subnet"))?;
             let config = IpamConfig {
@@ -95,7 +95,7 @@ impl Executor for EnsureNetwork {
         let containers = self.0.containers().await?;
         let attached =
             containers.iter().filter(|container| container.address.is_some() || container.role() == role::PROBER);
-        try_join_all(attached.map(|container| self.0.remove(&container.id))).await?;
+        try_join_all(attached.map(|container| self.0.remove_listed(container))).await?;
         self.0.remove_network().await
     }
 }
@@ -108,26 +108,14 @@ impl Engine {
             ipam: config.map(|config| Ipam { config: Some(vec![config]), ..Default::default() }),
             ..Default::default()
         };
-        let created = self.docker.create_network(request).await.cannot("create the network").map_err(|error| {
+        let creating = async { self.changing().await?.create_network(request).await };
+        let created = creating.await.cannot("create the network").map_err(|error| {
             error.hint(
                 "an engine has subnets for about 30 networks; `docker network prune` frees those that are not in use",
             )
         })?;
         let network = self.docker.inspect_network(&created.id, None).await.cannot("look at the network")?;
         Ok(Network::new(network.id, &network.labels.unwrap_or_default(), network.ipam, &self.names))
-    }
-
-    pub async fn remove_network(&self) -> Result<()> {
-        if let Some(network) = self.network().await?.filter(|network| network.is_owned) {
-            let hint = format!("`docker network inspect {}` shows what is still connected to it", self.names.prefix);
-            self.docker
-                .remove_network(&network.id)
-                .await
-                .unless(404)
-                .cannot("remove the network")
-                .map_err(|error| error.hint(hint))?;
-        }
-        Ok(())
     }
 
     /// An address for a service's pod: `wanted` if that is in the network, or else one that no pod has, running or not.

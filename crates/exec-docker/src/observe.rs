@@ -10,6 +10,7 @@ use shipway_exec::Result;
 use crate::engine::{DockerResult, Engine};
 use crate::names::{label, role};
 use crate::network::Network;
+use crate::vitals::Vitals;
 
 pub(crate) type Status = ContainerSummaryStateEnum;
 
@@ -40,9 +41,13 @@ pub(crate) struct Container {
     pub address: Option<Ipv4Addr>,
     pub ports: Vec<PortSummary>,
     pub volumes: Vec<String>,
+    /// The paths on the engine's machine that it may write to.
+    pub binds: Vec<String>,
     /// Its volumes that have no name of a user's, by where they are mounted.
     pub unnamed: Vec<(String, String)>,
     pub networks: Vec<String>,
+    /// Of a service's container, once it was asked for.
+    pub vitals: Option<Vitals>,
 }
 
 impl Container {
@@ -56,6 +61,25 @@ impl Container {
 
     pub fn is_up(&self) -> bool {
         matches!(self.status, Status::RUNNING | Status::PAUSED)
+    }
+
+    /// Whether it runs, or the engine is about to run it again.
+    pub fn is_active(&self) -> bool {
+        self.is_up() || self.status == Status::RESTARTING
+    }
+
+    pub fn is_of_a_job(&self) -> bool {
+        self.label(label::OP).rsplit('/').next().is_some_and(|step| step.starts_with("jobs."))
+    }
+
+    /// Whether it runs for as long as a service does.
+    pub fn is_of_a_service(&self) -> bool {
+        [role::MAIN, role::SIDECAR, role::ANCHOR].contains(&self.role()) && !self.is_of_a_job()
+    }
+
+    /// Whether it was made for one task, so that what it wrote to unnamed volumes is of no use afterwards.
+    pub fn is_one_off(&self) -> bool {
+        !self.is_of_a_service() && self.label(label::STANDALONE).is_empty()
     }
 
     pub fn exit_code(&self) -> Option<i64> {
@@ -81,6 +105,14 @@ impl Container {
                 .filter_map(|mount| mount.destination.clone().zip(mount.name.clone()))
                 .filter(|(_, name)| name.len() == 64 && name.bytes().all(|digit| digit.is_ascii_hexdigit()))
                 .collect(),
+            binds: summary
+                .mounts
+                .iter()
+                .flatten()
+                .filter(|mount| mount.name.is_none() && mount.rw == Some(true))
+                .filter_map(|mount| mount.source.clone())
+                .collect(),
+            vitals: None,
             volumes: summary.mounts.into_iter().flatten().filter_map(|mount| mount.name).collect(),
         }
     }
@@ -139,12 +171,14 @@ impl Engine {
     }
 
     pub async fn observe_all(&self) -> Result<()> {
+        let containers = self.containers_with_vitals(|_| true);
         let (containers, volumes, network, images, index) =
-            tokio::try_join!(self.containers(), self.volumes(), self.network(), self.own_images(), self.read_index())?;
+            tokio::try_join!(containers, self.volumes(), self.network(), self.own_images(), self.read_index())?;
         let has_files = volumes.contains_key(&self.names.own(role::FILES));
         let index = if has_files { index } else { BTreeMap::new() };
         *self.observed() = Observed { containers, volumes, network, images, index, reserved: HashSet::new() };
         self.images.clear();
+        *self.last_look.lock().await = None;
         Ok(())
     }
 }

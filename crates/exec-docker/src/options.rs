@@ -1,6 +1,7 @@
 //! The `docker:` blocks. Their keys are Compose's.
 
 use std::collections::{BTreeMap, HashMap};
+use std::net::SocketAddr;
 use std::path::Path;
 
 use bollard::models::{
@@ -129,7 +130,7 @@ pub(crate) struct ContainerOptions {
     volumes: Vec<Bind>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(default)]
 pub(crate) struct NetworkOptions {
     pub aliases: Vec<String>,
@@ -170,6 +171,33 @@ enum Bind {
 impl ContainerOptions {
     pub fn stops_first(&self) -> bool {
         self.update.as_deref() == Some("stop-first") || self.is_standalone()
+    }
+
+    /// The user has said that two versions may share what they bind.
+    pub fn starts_first(&self) -> bool {
+        self.update.as_deref() == Some("start-first")
+    }
+
+    /// Whether the engine starts it again even when it ends well.
+    pub fn always_restarts(&self) -> bool {
+        matches!(self.restart.as_deref(), Some("always" | "unless-stopped"))
+    }
+
+    /// The folders and the volumes from outside the stack that it may write to.
+    pub fn writable_sources(&self, folder: &Path) -> Vec<String> {
+        let mounts = self.binds(folder).into_iter();
+        let writable = mounts.filter(|mount| mount.read_only != Some(true) && mount.typ != Some(MountType::TMPFS));
+        writable.filter_map(|mount| mount.source).filter(|source| !source.is_empty()).collect()
+    }
+
+    pub fn tmpfs_paths(&self) -> impl Iterator<Item = &str> {
+        self.tmpfs.iter().filter_map(|entry| entry.split(':').next())
+    }
+
+    /// Each of `ports`, as its address on the machine and its `PORT/PROTOCOL` in the container.
+    pub fn published(&self) -> impl Iterator<Item = (SocketAddr, &str)> {
+        let pairs = self.ports.iter().filter_map(|written| written.rsplit_once(':'));
+        pairs.filter_map(|(address, port)| Some((address.parse().ok()?, port)))
     }
 
     pub fn is_standalone(&self) -> bool {

@@ -18,6 +18,8 @@ use crate::names::{label, role};
 use crate::observe::{Container, Status};
 use crate::options::{self, ContainerOptions};
 use crate::standalone::options_of;
+use crate::unnamed::Unnamed;
+use crate::vitals::Vitals;
 
 #[derive(Clone)]
 pub(crate) struct Pod {
@@ -49,6 +51,10 @@ impl Member {
             role::SIDECAR => format!("sidecar {:?} of {workload}", self.name),
             _ => workload.to_owned(),
         }
+    }
+
+    pub fn vitals(&self) -> Option<&Vitals> {
+        self.seen.as_ref()?.vitals.as_ref()
     }
 
     pub fn status(&self) -> Status {
@@ -109,6 +115,11 @@ impl Pod {
         self.main().and_then(|main| main.seen.as_ref()).is_some_and(Container::is_up)
     }
 
+    /// Whether any of its programs runs, or the engine is about to run it again.
+    pub fn is_active(&self) -> bool {
+        self.seen().any(|container| container.role() != role::ANCHOR && container.is_active())
+    }
+
     pub fn seen(&self) -> impl Iterator<Item = &Container> {
         self.members.iter().filter_map(|member| member.seen.as_ref())
     }
@@ -121,8 +132,10 @@ pub(crate) struct Placement<'a> {
     /// Whether others find it by its workload's name from the start.
     pub is_named: bool,
     pub ports: &'a BTreeMap<Name, PortSpec>,
-    /// The unnamed volumes of its predecessor, if that was standalone.
-    pub inherited: Vec<(String, String)>,
+    /// The unnamed volumes of its predecessors.
+    pub inherited: &'a Unnamed,
+    /// See [`Engine::compose_networks`].
+    pub compose_networks: &'a BTreeMap<String, Vec<String>>,
 }
 
 pub(crate) fn endpoint(address: Option<Ipv4Addr>, alias: Option<&Name>) -> EndpointSettings {
@@ -207,6 +220,7 @@ impl Engine {
                 (label::REPLICA, placement.replica.to_string()),
                 (label::VERSION, version.to_owned()),
                 (label::CONFIG, workload.config.expose().to_owned()),
+                (label::TIMEOUT, run.timeout().as_millis().to_string()),
                 (label::CONTAINER, container.to_owned()),
                 (label::ADDRESS, placement.address.map(|address| address.to_string()).unwrap_or_default()),
             ];
@@ -229,6 +243,7 @@ impl Engine {
             let mut body = self.container_body(&spec, labels(role, &container), &mut files, run)?;
             body.stop_timeout = workload.stop_timeout_ms.map(|timeout| timeout.div_ceil(1000) as i64);
             body.host_config.get_or_insert_default().mounts.get_or_insert_default().push(config.clone());
+            placement.inherited.mount(&mut body, placement.replica, &container);
             if role == role::INIT {
                 // It runs before the pod has its address, and must not answer to the service's name.
                 options::read::<ContainerOptions>(spec.options.as_ref())?.apply_network(&mut body);
@@ -274,7 +289,8 @@ impl Engine {
                 container: members[0].id.clone(),
                 endpoint_config: Some(endpoint),
             };
-            self.docker.connect_network(&network, request).await.cannot(format!("connect to the network {network}"))?;
+            let connecting = async { self.changing().await?.connect_network(&network, request).await };
+            connecting.await.cannot(format!("connect to the network {network}"))?;
         }
         Ok(Pod {
             name,
@@ -287,7 +303,15 @@ impl Engine {
     }
 
     pub async fn start_member(&self, member: &Member, workload: &str) -> Result<()> {
-        self.start(&member.id).await.cannot(format_args!("start {}", member.title(workload))).map_err(|error| {
+        let mut started = self.start(&member.id).await;
+        let meets_an_endpoint = |error: &bollard::errors::Error| {
+            ["already exists in network", "Address already in use"].iter().any(|sign| error.to_string().contains(sign))
+        };
+        if started.as_ref().is_err_and(meets_an_endpoint) {
+            self.drop_dead_endpoints(&self.names.prefix).await?;
+            started = self.start(&member.id).await;
+        }
+        started.cannot(format_args!("start {}", member.title(workload))).map_err(|error| {
             let is_taken =
                 ["address already in use", "port is already allocated"].iter().any(|sign| error.message.contains(sign));
             if is_taken { error.hint("something else has that port; stop it, or `publish` another") } else { error }
@@ -306,7 +330,7 @@ impl Engine {
     pub async fn stop_pod(&self, pod: &Pod) -> Result<()> {
         for member in pod.members.iter().rev() {
             if member.status() == Status::PAUSED {
-                drop(self.docker.unpause_container(&member.id).await);
+                self.unpause(&member.id).await?;
             }
             self.stop(&member.id).await?;
         }
@@ -317,18 +341,20 @@ impl Engine {
     pub async fn abort_pod(&self, pod: &Pod, has_data: bool) -> Result<()> {
         if !has_data {
             // A container that is not running refuses the signal, and is as wanted.
+            let docker = self.changing().await.cannot("stop a container")?;
             futures::future::join_all(
-                pod.members.iter().map(|member| self.docker.kill_container(&member.id, None)).collect::<Vec<_>>(),
+                pod.members.iter().map(|member| docker.kill_container(&member.id, None)).collect::<Vec<_>>(),
             )
             .await;
         }
         self.stop_pod(pod).await
     }
 
+    /// Removes pods as they were listed.
     pub async fn remove_pods<'p>(&self, pods: impl IntoIterator<Item = &'p Pod>) -> Result<()> {
         let remove = async |pod: &Pod| {
             self.stop_pod(pod).await?;
-            try_join_all(pod.members.iter().map(|member| self.remove_with(&member.id, !pod.is_standalone()))).await
+            try_join_all(pod.seen().map(|container| self.remove_listed(container)).collect::<Vec<_>>()).await
         };
         try_join_all(pods.into_iter().map(remove).collect::<Vec<_>>()).await.map(drop)
     }
@@ -338,16 +364,6 @@ impl Engine {
         run.release_slot();
         let pods = Pod::of(&self.containers().await?, run);
         self.remove_pods(&pods).await?;
-        let unnamed =
-            pods.iter().flat_map(Pod::seen).flat_map(|container| &container.unnamed).filter(|_| run.may_delete_data());
-        for (_, name) in unnamed.collect::<Vec<_>>() {
-            self.patient
-                .remove_volume(name, None::<bollard::query_parameters::RemoveVolumeOptions>)
-                .await
-                .unless(404)
-                .unless(409)
-                .cannot("remove a volume")?;
-        }
-        Ok(())
+        self.delete_unnamed(&pods.iter().flat_map(Pod::seen).collect::<Vec<_>>(), run).await
     }
 }

@@ -110,7 +110,7 @@ impl Executor for PrepareProvider {
             }
             engine.start(&id).await.cannot(format!("start {title}"))?;
             let timeout = spec.step.timeout_ms.map_or(run.timeout(), Duration::from_millis);
-            let log = engine.complete(&id, &title, timeout, &|line| run.log(line), run).await?;
+            let log = engine.complete(&id, &title, timeout, &|line| run.log(line), run).await.into_result()?;
             let written = engine
                 .download(&id, &result, RESULT_LIMIT + 4096)
                 .await?
@@ -118,7 +118,7 @@ impl Executor for PrepareProvider {
             checked_result(written.as_deref()).map_err(|why| Error::failed(format!("{title} {why}")).with_log(log))
         };
         let outcome = outcome.await;
-        engine.remove(&id).await?;
+        engine.remove_one_off(&id).await?;
         Ok([(output::VALUE.into(), Output::plain(outcome?))].into())
     }
 }

@@ -1,135 +1,57 @@
-//! Keeps a service's pods as its spec says. This file decides what must change; `rollout` changes it.
+//! Keeps a service's pods as its spec says. `survey` tells what must change, and `rollout` changes it.
 
-use crate::rollout::STAYS_UP;
-use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use futures::future::try_join_all;
 use shipway_exec::{Error, Executor, Preview, Result, Run};
-use shipway_ops::workload::differences;
-use shipway_schema::spec::{PortSpec, ProbeSpec, ServiceSpec, op_type};
-use shipway_schema::{Action, Impact, Output, Outputs};
+use shipway_ops::workload::{STAYS_UP, differences};
+use shipway_schema::spec::{ProbeSpec, ServiceSpec, op_type};
+use shipway_schema::{Action, Impact, Outputs};
 
 use crate::engine::Engine;
-use crate::names::role;
+use crate::names::{label, role};
 use crate::observe::{Container, Status};
-use crate::options::{self, ContainerOptions};
 use crate::pod::Pod;
+use crate::readiness::{Readiness, may_end};
 use crate::rollout::Rollout;
 use crate::standalone::options_of;
+use crate::survey::{Fault, Survey, fixed_ports};
+
+/// How long the engine is given to start a container again that has crashed during a run.
+const RESTARTS_WITHIN: Duration = Duration::from_secs(15);
 
 pub(crate) struct EnsureService(pub Arc<Engine>);
 
-/// The output that tells which pods were ready last.
-const VERSION: &str = ".version";
-
-/// A service's pods, sorted by what becomes of them.
-pub(crate) struct Survey {
-    pub version: String,
-    /// Of this version, and whole.
-    pub current: Vec<Pod>,
-    /// The replicas that have no current pod.
-    pub missing: Vec<u32>,
-    /// Up, and to be replaced or scaled away.
-    pub outgoing: Vec<Pod>,
-    /// Stopped for an update that was cut off. They come back if it fails.
-    pub resting: Vec<Pod>,
-    /// Of no use: stopped, or of this version and broken.
-    pub wrecks: Vec<Pod>,
-    /// Other services' pods that hold a port, a volume or a name which this one takes over.
-    pub rivals: Vec<Pod>,
-    /// The outgoing pods must stop before the new ones start.
-    pub stops_first: bool,
-    /// How pods of this version are broken.
-    pub faults: BTreeSet<String>,
+/// The one container of a service that may do its work and end, if it has ended well.
+fn ended<'s>(spec: &ServiceSpec, survey: &'s Survey) -> Option<&'s Container> {
+    let ([pod], [_]) = (&survey.broken[..], &survey.missing[..]) else { return None };
+    pod.seen().find(|main| may_end(spec) && pod.version == survey.version && main.exit_code() == Some(0))
 }
 
-fn fixed_ports(spec: &ServiceSpec) -> impl Iterator<Item = &PortSpec> {
-    spec.ports.values().filter(|port| port.publish.is_some_and(|address| address.port() != 0))
+/// One that ended well and at once was not stopped by anybody.
+fn has_done_its_work(spec: &ServiceSpec, survey: &Survey) -> bool {
+    ended(spec, survey).and_then(|main| main.vitals.as_ref()?.life()).is_some_and(|life| life < STAYS_UP)
 }
 
-fn holds_port_of(pod: &Pod, spec: &ServiceSpec) -> bool {
-    pod.seen().flat_map(|container| &container.ports).any(|held| {
-        fixed_ports(spec).any(|wanted| {
-            let held_on = held.ip.as_ref().and_then(|ip| ip.parse::<std::net::IpAddr>().ok());
-            let overlaps = |to: std::net::SocketAddr| {
-                held_on.is_none_or(|ip| ip == to.ip() || ip.is_unspecified() || to.ip().is_unspecified())
-            };
-            held.typ.is_some_and(|protocol| protocol.as_ref() == wanted.protocol.as_str())
-                && wanted.publish.is_some_and(|to| held.public_port == Some(to.port()) && overlaps(to))
-        })
-    })
-}
-
-fn holds_volume_of(pod: &Pod, spec: &ServiceSpec) -> bool {
-    let mut wanted = spec.workload.containers().flat_map(|container| container.volumes.values());
-    wanted.any(|volume| pod.seen().any(|container| container.volumes.iter().any(|held| held == volume.name.expose())))
-}
-
-/// Why a pod of the wanted version does not serve.
-fn fault(pod: &Pod, spec: &ServiceSpec) -> Option<&'static str> {
-    let sidecars = spec.workload.sidecars.len();
-    let address = pod.connected().and_then(|member| member.seen.as_ref()?.address);
-    let states = || pod.lasting().map(|member| member.status());
-    if pod.main().is_none() || pod.lasting().count() != 1 + sidecars + usize::from(sidecars > 0) {
-        Some("a container was removed")
-    } else if states().any(|status| status == Status::RESTARTING) {
-        Some("a container keeps crashing")
-    } else if states().any(|status| status == Status::PAUSED) {
-        Some("a container is paused")
-    } else if states().any(|status| status != Status::RUNNING) {
-        Some("a container is stopped")
+/// Why a service whose spec is as it was has to change.
+fn drift(survey: &Survey, run: &Run<'_>) -> Vec<String> {
+    // A pod gets its name at the end of its rollout.
+    let faults = survey.faults.iter().filter(|fault| **fault != Fault::Nameless || !run.is_unfinished());
+    let faults: Vec<_> = faults.map(|fault| fault.describe().to_owned()).collect();
+    let cause = if !faults.is_empty() {
+        return faults;
+    } else if run.is_unfinished() {
+        "its last deploy did not finish"
+    } else if survey.missing.is_empty() {
+        "a container of another version is left"
+    } else if survey.outgoing.is_empty() {
+        Fault::Removed.describe()
     } else {
-        (address != pod.address && !pod.is_standalone()).then_some("a container left the network")
-    }
-}
-
-impl Survey {
-    fn outputs(&self) -> Outputs {
-        [(VERSION.into(), Output::plain(self.version.as_str()))].into()
-    }
-
-    pub fn new(engine: &Engine, containers: &[Container], spec: &ServiceSpec, run: &Run<'_>) -> Result<Self> {
-        let bindings: Vec<_> = spec.ports.values().map(|port| (port.port, port.protocol, port.publish)).collect();
-        let (version, replicas) = (engine.version(&spec.workload, bindings, run)?, spec.replicas.unwrap_or(1));
-        let (mut current, mut outgoing, mut wrecks, mut faults) = (Vec::new(), Vec::new(), Vec::new(), BTreeSet::new());
-        let (mut resting, proven) =
-            (Vec::new(), run.recorded_outputs().and_then(|outputs| outputs.get(VERSION)).map(Output::expose));
-        let is_unfinished = run.record().is_some_and(|record| record.attempt.is_some());
-        for pod in Pod::of(containers, run) {
-            let is_wanted = pod.version == version && pod.replica <= replicas;
-            match fault(&pod, spec).filter(|_| is_wanted) {
-                Some(fault) => {
-                    faults.insert(fault.to_owned());
-                    wrecks.push(pod);
-                }
-                None if is_wanted => current.push(pod),
-                None if pod.is_up() => outgoing.push(pod),
-                None if is_unfinished && proven.as_ref() == Some(&pod.version) => resting.push(pod),
-                None => wrecks.push(pod),
-            }
-        }
-        let missing: Vec<_> =
-            (1..=replicas).filter(|replica| current.iter().all(|pod| pod.replica != *replica)).collect();
-
-        // Two servers on one data folder corrupt it. So a renamed service waits for its old self too.
-        let mut rivals = if missing.is_empty() { Vec::new() } else { Pod::all(containers) };
-        rivals.retain(|pod| {
-            let has_name = || {
-                pod.seen().any(|container| container.label(crate::names::label::NAME) == spec.workload.name.as_str())
-            };
-            pod.is_up()
-                && pod.op != run.op().id.as_str()
-                && (holds_port_of(pod, spec)
-                    || run.is_undeclared(&pod.op) && (holds_volume_of(pod, spec) || has_name()))
-        });
-        let must_stop = spec.workload.has_volume()
-            || outgoing.iter().any(|pod| holds_port_of(pod, spec))
-            || options::read::<ContainerOptions>(spec.workload.main.options.as_ref())?.stops_first();
-        let stops_first = must_stop && !missing.is_empty();
-        Ok(Self { version, current, missing, outgoing, resting, wrecks, rivals, stops_first, faults })
-    }
+        "what it mounts has moved or was made anew"
+    };
+    vec![cause.to_owned()]
 }
 
 impl EnsureService {
@@ -145,7 +67,7 @@ impl EnsureService {
             ))
             .hint("write ready: { exec: [...] }, or ready: { running: true }"));
         }
-        if spec.replicas > Some(1) && fixed_ports(spec).next().is_some() {
+        if spec.replicas > Some(1) && !fixed_ports(spec)?.is_empty() {
             return Err(Error::refused(format!(
                 "{} has several replicas, and only one can publish a port",
                 run.op().description
@@ -155,57 +77,28 @@ impl EnsureService {
         Ok(())
     }
 
-    /// To Compose, a service may do its work and end. One that ended well and at once was not stopped by anybody.
-    async fn has_done_its_work(&self, spec: &ServiceSpec, survey: &Survey) -> bool {
-        let ([pod], [_], None) = (&survey.wrecks[..], &survey.missing[..], &spec.ready) else { return false };
-        let Some(main) =
-            pod.seen().find(|main| pod.is_standalone() && pod.version == survey.version && main.exit_code() == Some(0))
-        else {
-            return false;
-        };
-        let state = self
-            .0
-            .docker
-            .inspect_container(&main.id, None)
-            .await
-            .ok()
-            .and_then(|found| found.state)
-            .unwrap_or_default();
-        let [started, finished] =
-            [state.started_at, state.finished_at].map(|time| time?.parse::<jiff::Timestamp>().ok());
-        started
-            .zip(finished)
-            .is_some_and(|(started, finished)| finished.duration_since(started).unsigned_abs() < STAYS_UP)
-    }
-
-    /// Says which keys do not apply here, and which data would not last.
+    /// Says which keys do not apply here, and which data has no volume of the stack's.
     async fn notes(&self, spec: &ServiceSpec, run: &Run<'_>) -> Result<Vec<String>> {
         let mut notes = Vec::new();
-        notes.extend(
-            spec.ports.values().any(|port| port.ingress.is_some()).then(|| "`ingress` applies to clusters".to_owned()),
-        );
-        notes.extend(
-            spec.live
-                .is_some()
-                .then(|| "`live` applies to clusters; Docker restarts a container only when it exits".to_owned()),
-        );
+        if spec.ports.values().any(|port| port.ingress.is_some()) {
+            notes.push("`ingress` applies to clusters".to_owned());
+        }
+        if spec.live.is_some() {
+            notes.push("`live` applies to clusters; Docker restarts a container only when it exits".to_owned());
+        }
         let main = &spec.workload.main;
-        if run.op().id.is_entry() && !options_of(&spec.workload)?.is_standalone() && main.image.reference.is_known() {
-            let binds = options::read::<ContainerOptions>(main.options.as_ref())?.binds(&self.0.folder);
-            let mounted: Vec<_> =
-                main.volumes.keys().chain(&main.temporary).chain(binds.iter().flat_map(|bind| &bind.target)).collect();
-            let declared =
-                self.0.local_image(main.image.reference.expose()).await?.map(|image| image.volumes).unwrap_or_default();
-            let unkept = declared
-                .iter()
-                .filter(|path| !mounted.iter().any(|mount| mount.starts_with(path.trim_end_matches('/'))));
-            notes.extend(unkept.map(|path| {
-                format!(
-                    "its image keeps data in {path}, which lasts through an update only with a volume mounted there"
-                )
+        if run.op().id.is_entry() && !options_of(&spec.workload)?.is_standalone() {
+            let paths = self.0.unnamed_paths(main).await?.unwrap_or_default();
+            let unmounted = paths.iter().filter(|path| !main.volumes.keys().any(|mount| mount.starts_with(*path)));
+            notes.extend(unmounted.map(|path| {
+                format!("it keeps data in {path}, in an unnamed volume; mount a volume there, or `temporary` if that is scratch")
             }));
         }
         Ok(notes)
+    }
+
+    async fn own_containers(&self, run: &Run<'_>) -> Result<Vec<Container>> {
+        self.0.containers_with_vitals(|container| container.label(label::OP) == run.op().id.as_str()).await
     }
 }
 
@@ -217,63 +110,88 @@ impl Executor for EnsureService {
     async fn preview(&self, spec: &ServiceSpec, run: &Run<'_>) -> Result<Preview> {
         self.check(spec, run)?;
         let containers = self.0.observed().containers.clone();
-        let survey = Survey::new(&self.0, &containers, spec, run)?;
-        let is_unfinished = run.record().is_some_and(|record| record.attempt.is_some());
-        let is_whole =
-            survey.missing.is_empty() && survey.wrecks.is_empty() || self.has_done_its_work(spec, &survey).await;
-        let is_settled = is_whole && survey.outgoing.is_empty() && !is_unfinished;
-
+        let survey = Survey::new(&self.0, &containers, spec, run).await?;
+        if let Some(giver) = survey.rivals.iter().find(|rival| !run.is_undeclared(&rival.op) && !run.has_op(&rival.op)) {
+            let message = format!("{} wants a port that {} has, which this run leaves alone", run.op().description, giver.op);
+            return Err(Error::refused(message).hint("deploy the two together"));
+        }
+        let is_whole = survey.missing.is_empty() && survey.broken.is_empty() && survey.faults.is_empty();
+        let has_others = !survey.outgoing.is_empty() || !survey.stopped.is_empty() || !survey.twins.is_empty();
+        let is_settled = (is_whole || has_done_its_work(spec, &survey)) && !has_others && !run.is_unfinished();
         let is_probed_anew = run.differences().iter().any(|difference| difference.path[0] == "ready");
+
         let mut preview = if is_settled && !is_probed_anew {
-            Preview::unchanged(survey.outputs())
+            Preview::unchanged(survey.outputs(&survey.current, run))
         } else if !run.was_deployed() {
             Preview::new(Action::Create)
         } else {
-            let mut details = differences(run);
-            if details.is_empty() && run.is_certain() {
-                details.extend(survey.faults.iter().cloned());
-                let cause = match survey.outgoing.is_empty() {
-                    _ if is_unfinished => "its last deploy did not finish",
-                    true => "a container was removed",
-                    false => "what it mounts has moved or was made anew",
-                };
-                details.extend(details.is_empty().then(|| cause.to_owned()));
-            }
-            Preview::new(Action::Update).details(details)
+            let details = differences(run);
+            Preview::new(Action::Update).details(if details.is_empty() && run.is_certain() { drift(&survey, run) } else { details })
         };
         let replaces = !survey.missing.is_empty() && !survey.outgoing.is_empty();
         preview.impact = replaces.then_some(if survey.stops_first { Impact::Downtime } else { Impact::RollingRestart });
-        if !survey.rivals.is_empty() {
+        if !survey.rivals.is_empty() || survey.twins.iter().any(Container::is_active) {
             preview.impact = Some(Impact::Downtime);
-            preview.details.extend(survey.rivals.iter().map(|rival| format!("takes over from {}", rival.op)));
         }
-        preview.details.extend(
-            self.0.twins(&spec.workload, run).await?.iter().map(|twin| format!("takes over from {}", twin.name)),
-        );
+        let others = survey.rivals.iter().map(|rival| &rival.op).chain(survey.twins.iter().map(|twin| &twin.name));
+        preview.details.extend(others.map(|other| format!("takes over from {other}")));
         preview.notes = self.notes(spec, run).await?;
         Ok(preview)
     }
 
     async fn execute(&self, spec: &ServiceSpec, run: &Run<'_>) -> Result<Outputs> {
-        let containers = self.0.containers().await?;
-        let survey = Survey::new(&self.0, &containers, spec, run)?;
-        let has_clients = containers.iter().any(|other| {
-            other.is_up() && other.role() == role::MAIN && other.label(crate::names::label::OP) != run.op().id.as_str()
-        });
-        let outputs = survey.outputs();
-        Rollout::new(&self.0, spec, run).carry_out(survey, has_clients).await.map(|()| outputs)
+        let (engine, containers) = (&self.0, self.own_containers(run).await?);
+        let survey = Survey::new(engine, &containers, spec, run).await?;
+        let has_clients = containers
+            .iter()
+            .any(|other| other.is_up() && other.role() == role::MAIN && other.label(label::OP) != run.op().id.as_str());
+        Rollout::new(engine, spec, &survey, run).carry_out(has_clients).await?;
+
+        let mut has_unnamed = false;
+        for container in spec.workload.containers().collect::<Vec<_>>() {
+            has_unnamed |= engine.unnamed_paths(container).await?.is_none_or(|paths| !paths.is_empty());
+        }
+        let mut pods = if has_unnamed { Pod::of(&engine.containers().await?, run) } else { Vec::new() };
+        pods.retain(|pod| pod.version == survey.version);
+        Ok(survey.outputs(&pods, run))
     }
 
     /// A rollout ends only when its pods are ready. Pods that were there already are asked again.
     async fn ready(&self, spec: &ServiceSpec, run: &Run<'_>) -> Result<()> {
-        if self.0.unproven.remove(&run.op().id).is_some() {
-            return Rollout::new(&self.0, spec, run).prove(&Pod::of(&self.0.containers().await?, run)).await;
+        let readiness = Readiness::new(&self.0, spec, run);
+        if let Some((_, probation)) = self.0.unproven.remove(&run.op().id) {
+            let pods = Pod::of(&self.0.containers().await?, run);
+            return readiness.bring_up(&pods, &[], probation).await.map_err(|error| readiness.with_hint(error));
         }
         if run.was_executed() {
             return Ok(());
         }
-        let (pods, rollout) = (Pod::of(&self.0.observed().containers, run), Rollout::new(&self.0, spec, run));
-        try_join_all(pods.iter().map(|pod| rollout.confirm(pod)).collect::<Vec<_>>()).await.map(drop)
+        let pods = Pod::of(&self.0.observed().containers, run);
+        let confirmations: Vec<_> = pods.iter().map(|pod| readiness.confirm(pod, run.was_ready())).collect();
+        try_join_all(confirmations).await.map(drop)
+    }
+
+    async fn recheck(&self, spec: &ServiceSpec, run: &Run<'_>) -> Result<()> {
+        let (engine, deadline) = (&self.0, Instant::now() + RESTARTS_WITHIN);
+        let mut survey = Survey::of_own(engine, &engine.last_look().await?, spec, run)?;
+        // Many apps exit while a peer is restarted, and come back by themselves.
+        while survey.faults.contains(&Fault::Crashing) && Instant::now() < deadline {
+            tokio::time::sleep(Duration::from_millis(100)).await;
+            survey = Survey::of_own(engine, &self.own_containers(run).await?, spec, run)?;
+        }
+        let readiness = Readiness::new(engine, spec, run);
+        if survey.missing.is_empty() && survey.faults.is_empty() || ended(spec, &survey).is_some() {
+            let restarted = survey.current.iter().filter(|pod| !readiness.probation(pod).is_zero());
+            return try_join_all(restarted.map(|pod| readiness.confirm(pod, true)).collect::<Vec<_>>()).await.map(drop);
+        }
+        let fault = survey.faults.first().copied().unwrap_or(Fault::Removed).describe();
+        let error = Error::failed(format!("{} was ready earlier in this run, and now {fault}", readiness.title));
+        let down = survey.broken.iter().flat_map(Pod::lasting).find(|member| member.status() != Status::RUNNING);
+        let log = match down {
+            Some(member) => engine.tail(&member.id).await,
+            None => Vec::new(),
+        };
+        Err(error.with_log(log).hint("run it again"))
     }
 
     async fn delete(&self, _: &ServiceSpec, run: &Run<'_>) -> Result<()> {

@@ -1,13 +1,12 @@
 //! A container that is run as Compose runs one: on networks of its choice, under a fixed name, with its own restart policy.
 //!
 //! It has its names from the start and no address of its own, so it stops before its successor starts. Its volumes are
-//! filled from its image, and those that have no name pass to its successor.
+//! filled from its image.
 
 use std::collections::BTreeMap;
-use std::net::SocketAddr;
 
 use bollard::models::{
-    ContainerCreateBody, EndpointSettings, Mount, MountType, NetworkCreateRequest, NetworkingConfig, PortBinding,
+    ContainerCreateBody, EndpointSettings, NetworkCreateRequest, NetworkingConfig, PortBinding,
     RestartPolicy,
 };
 use bollard::query_parameters::{ListNetworksOptions, RenameContainerOptions};
@@ -30,28 +29,36 @@ fn restart_policy(written: &str) -> RestartPolicy {
 }
 
 impl Engine {
-    /// Makes the network if it is missing, and gives its name in the engine.
-    async fn side_network(&self, name: &str, options: &NetworkOptions) -> Result<String> {
-        if let Some(external) = &options.external {
-            return Ok(external.clone());
+    /// Each network that a container with these options is in, by its name in the engine.
+    pub fn networks_of(&self, options: &ContainerOptions) -> Vec<(String, NetworkOptions)> {
+        let usual = BTreeMap::from([("default".to_owned(), NetworkOptions::default())]);
+        let written = if options.networks.is_empty() && options.network_mode.is_none() { &usual } else { &options.networks };
+        let full = |name: &str, network: &NetworkOptions| match &network.external {
+            Some(external) => external.clone(),
+            None if name == "default" && !network.internal => self.names.prefix.clone(),
+            None => format!("{}_network_{name}", self.names.prefix),
+        };
+        written.iter().map(|(name, network)| (full(name, network), network.clone())).collect()
+    }
+
+    async fn ensure_side_network(&self, full: &str, options: &NetworkOptions) -> Result<()> {
+        if options.external.is_some() || full == self.names.prefix {
+            return Ok(());
         }
-        if name == "default" && !options.internal {
-            return Ok(self.names.prefix.clone());
-        }
-        let (full, _turn) = (format!("{}_network_{name}", self.names.prefix), self.network_turn.lock().await);
-        match self.docker.inspect_network(&full, None).await.unless(404).cannot("look for a network")? {
-            Some(found) => self.check_owner("network", &full, self.names.owns(&found.labels.unwrap_or_default()))?,
+        let _turn = self.network_turn.lock().await;
+        match self.docker.inspect_network(full, None).await.unless(404).cannot("look for a network")? {
+            Some(found) => self.check_owner("network", full, self.names.owns(&found.labels.unwrap_or_default()))?,
             None => {
                 let request = NetworkCreateRequest {
-                    name: full.clone(),
+                    name: full.to_owned(),
                     internal: Some(options.internal),
                     labels: Some(self.names.labels(role::NETWORK)),
                     ..Default::default()
                 };
-                self.docker.create_network(request).await.cannot(format!("create the network {full}"))?;
+                async { self.changing().await?.create_network(request).await }.await.cannot(format!("create the network {full}"))?;
             }
         }
-        Ok(full)
+        Ok(())
     }
 
     /// Removes those that no container is on, running or not.
@@ -69,12 +76,7 @@ impl Engine {
             .filter(|name| containers.iter().all(|container| !container.networks.contains(name)))
             .collect::<Vec<_>>()
         {
-            self.docker
-                .remove_network(&name)
-                .await
-                .unless(404)
-                .unless(403)
-                .cannot(format!("remove the network {name}"))?;
+            self.try_remove_network(&name).await?;
         }
         Ok(())
     }
@@ -88,15 +90,15 @@ impl Engine {
         run: &Run<'_>,
     ) -> Result<Vec<(String, EndpointSettings)>> {
         let (options, mut networks) = (options_of(workload)?, Vec::new());
-        let usual = BTreeMap::from([("default".to_owned(), NetworkOptions::default())]);
-        for (name, network) in
-            if options.networks.is_empty() && options.network_mode.is_none() { &usual } else { &options.networks }
-        {
-            let aliases = [workload.name.to_string()].into_iter().chain(network.aliases.clone()).collect();
-            networks.push((
-                self.side_network(name, network).await?,
-                EndpointSettings { aliases: Some(aliases), ..Default::default() },
-            ));
+        for (name, network) in self.networks_of(&options) {
+            self.ensure_side_network(&name, &network).await?;
+            let aliases = [workload.name.to_string()].into_iter().chain(network.aliases).collect();
+            networks.push((name, EndpointSettings { aliases: Some(aliases), ..Default::default() }));
+        }
+        for (name, aliases) in placement.compose_networks {
+            if networks.iter().all(|(own, _)| own != name) {
+                networks.push((name.clone(), EndpointSettings { aliases: Some(aliases.clone()), ..Default::default() }));
+            }
         }
         let first = (!networks.is_empty()).then(|| networks.remove(0));
         body.labels.get_or_insert_default().insert(label::STANDALONE.into(), "true".into());
@@ -104,12 +106,7 @@ impl Engine {
         host.network_mode = options.network_mode.clone().or(first.as_ref().map(|(name, _)| name.clone()));
         host.restart_policy =
             options.restart.as_deref().filter(|_| run.op().op_type == op_type::ENSURE_SERVICE).map(restart_policy);
-        for (address, port) in options
-            .ports
-            .iter()
-            .filter_map(|written| written.rsplit_once(':'))
-            .filter_map(|(address, port)| Some((address.parse::<SocketAddr>().ok()?, port)))
-        {
+        for (address, port) in options.published() {
             let binding =
                 PortBinding { host_ip: Some(address.ip().to_string()), host_port: Some(address.port().to_string()) };
             host.port_bindings
@@ -125,38 +122,24 @@ impl Engine {
             .filter_map(|mount| mount.volume_options.as_mut())
             .filter(|volume| volume.subpath.is_none())
             .for_each(|volume| volume.no_copy = None);
-        let bound: Vec<_> = options
-            .binds(&self.folder)
-            .into_iter()
-            .filter(|mount| mount.typ != Some(MountType::VOLUME))
-            .filter_map(|mount| mount.target)
-            .collect();
-        for (target, name) in placement.inherited.iter().filter(|(target, _)| !bound.contains(target)) {
-            mounts.retain(|mount| {
-                mount.target.as_ref() != Some(target) || mount.source.as_ref().is_some_and(|source| !source.is_empty())
-            });
-            if mounts.iter().all(|mount| mount.target.as_ref() != Some(target)) {
-                mounts.push(Mount {
-                    typ: Some(MountType::VOLUME),
-                    source: Some(name.clone()),
-                    target: Some(target.clone()),
-                    ..Default::default()
-                });
-            }
-        }
         body.networking_config = first.map(|first| NetworkingConfig { endpoints_config: Some([first].into()) });
         Ok(networks)
     }
 
-    /// Gives the pod its `container_name`, once its predecessor is gone.
-    pub async fn christen(&self, pod: &Pod, workload: &WorkloadSpec) -> Result<()> {
-        let Some((name, main)) = options_of(workload)?.container_name.zip(pod.main()) else { return Ok(()) };
-        if main.seen.as_ref().is_some_and(|seen| seen.name == name) {
-            return Ok(());
+    /// Gives the pod its `container_name`, once its predecessor has given that up.
+    pub async fn give_container_name(&self, pod: &Pod, workload: &WorkloadSpec) -> Result<()> {
+        match options_of(workload)?.container_name {
+            Some(name) => self.rename(pod, &name).await,
+            None => Ok(()),
         }
-        self.docker
-            .rename_container(&main.id, RenameContainerOptions { name: name.clone() })
-            .await
-            .cannot(format!("name a container {name}"))
+    }
+
+    pub async fn rename(&self, pod: &Pod, name: &str) -> Result<()> {
+        let Some(main) = pod.main().filter(|main| main.seen.as_ref().is_none_or(|seen| seen.name != name)) else {
+            return Ok(());
+        };
+        let options = RenameContainerOptions { name: name.to_owned() };
+        let renaming = async { self.changing().await?.rename_container(&main.id, options).await };
+        renaming.await.cannot(format!("name a container {name}"))
     }
 }

@@ -26,7 +26,7 @@ impl StepRunner for Engine {
             .filter(|container| container.label(label::OP) == op)
             .map(|container| container.id.clone())
             .collect();
-        try_join_all(stale.iter().map(|container| self.remove(container)).collect::<Vec<_>>()).await?;
+        try_join_all(stale.iter().map(|container| self.remove_one_off(container)).collect::<Vec<_>>()).await?;
 
         let (mut labels, mut files) = (self.names.labels(role::STEP), PodFiles::new(&name));
         labels.insert(label::OP.into(), op.into());
@@ -46,12 +46,12 @@ impl StepRunner for Engine {
             archive.folder("shipway", 0o755).folder(FOLDER, 0o777).file(request, 0o444, call.request);
             self.upload(&id, "/", &archive).await?;
             self.start(&id).await.cannot(format_args!("start {}", call.title))?;
-            let ending = self.complete(&id, call.title, call.timeout, call.log, run).await;
+            let ending = self.complete(&id, call.title, call.timeout, call.log, run).await.into_result();
             let written = self.download(&id, &result, RESULT_LIMIT + 4096).await?;
             Ok(Stepped { ending, result: written.and_then(|mut files| files.remove("result.json")) })
         };
         let outcome = outcome.await;
-        let removed = self.remove(&id).await;
+        let removed = self.remove_one_off(&id).await;
         outcome.and_then(|outcome| removed.map(|()| outcome))
     }
 }

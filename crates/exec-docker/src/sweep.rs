@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use bollard::query_parameters::{RemoveImageOptions, RemoveVolumeOptions};
 use futures::future::try_join_all;
-use shipway_exec::Result;
+use shipway_exec::{Permit, Result};
 use shipway_schema::spec::{op_type, output};
 use shipway_schema::{Presence, Record, State};
 
@@ -16,7 +16,7 @@ use crate::observe::{Container, Observed};
 
 #[derive(Default)]
 struct Leftovers {
-    containers: Vec<String>,
+    containers: Vec<Container>,
     files: Archive,
     images: Vec<String>,
 }
@@ -40,7 +40,7 @@ impl Engine {
                 || workloads.contains(container.label(label::OP))
         });
         let mut leftovers = Leftovers {
-            containers: unused.iter().map(|container| container.id.clone()).collect(),
+            containers: unused.into_iter().cloned().collect(),
             ..Default::default()
         };
         if live(state).next().is_none() {
@@ -94,12 +94,12 @@ impl Engine {
             (observed.containers, observed.images) = (containers, images);
             self.leftovers(&observed, state)
         };
-        try_join_all(leftovers.containers.iter().map(|container| self.remove(container))).await?;
+        try_join_all(leftovers.containers.iter().map(|container| self.remove_listed(container))).await?;
         let left: Vec<_> = self
             .observed()
             .containers
             .iter()
-            .filter(|container| !leftovers.containers.contains(&container.id))
+            .filter(|container| leftovers.containers.iter().all(|removed| removed.id != container.id))
             .cloned()
             .collect();
         self.sweep_side_networks(&left).await?;
@@ -116,12 +116,11 @@ impl Engine {
     pub async fn erase_all(&self) -> Result<()> {
         let (containers, mut images) = tokio::try_join!(self.containers(), self.own_images())?;
         let others = containers.iter().filter(|container| container.role() != role::LOCK);
-        try_join_all(others.map(|container| self.remove(&container.id))).await?;
+        try_join_all(others.map(|container| self.remove_listed(container))).await?;
         self.sweep_side_networks(&[]).await?;
         images.retain(|image| *image != self.pause_image_name());
-        let files = self.names.own(role::FILES);
-        tokio::try_join!(self.remove_images(&images), self.remove_network(), self.remove_volume(&files))?;
-        self.remove_volume(&self.names.own(role::STATE)).await
+        tokio::try_join!(self.remove_images(&images), self.remove_network(), self.remove_own_volume(role::FILES))?;
+        self.remove_own_volume(role::STATE).await
     }
 
     async fn remove_keeper(&self) -> Result<()> {
@@ -129,13 +128,14 @@ impl Engine {
         if let Some(keeper) = keeper {
             self.remove(&keeper).await?;
         }
-        self.remove_volume(&self.names.own(role::FILES)).await
+        self.remove_own_volume(role::FILES).await
     }
 
     /// An image that a container of someone else's uses stays.
     async fn remove_images(&self, images: &[String]) -> Result<()> {
         for image in images {
-            self.docker
+            self.changing_slowly()
+                .await?
                 .remove_image(image, None::<RemoveImageOptions>, None)
                 .await
                 .unless(409)
@@ -145,14 +145,21 @@ impl Engine {
         Ok(())
     }
 
-    /// Removes the volume of this name if it is the deployment's.
-    pub async fn remove_volume(&self, name: &str) -> Result<()> {
-        let found = self.docker.inspect_volume(name).await.unless(404).cannot("look for a volume")?;
-        if found.is_some_and(|volume| self.names.owns(&volume.labels)) {
-            let removed = self.patient.remove_volume(name, None::<RemoveVolumeOptions>).await.unless(404);
-            let hint = format!("`docker ps -a --filter volume={name}` shows what uses it");
-            removed.cannot(format_args!("remove the volume {name}")).map_err(|error| error.hint(hint))?;
-        }
-        Ok(())
+    /// Removes the files volume, or the state's once no record is left in it.
+    async fn remove_own_volume(&self, role: &str) -> Result<()> {
+        let name = self.names.own(role);
+        let found = self.docker.inspect_volume(&name).await.unless(404).cannot("look for a volume")?;
+        if found.is_some_and(|volume| self.may_be_own(&volume)) { self.remove_volume(&name).await } else { Ok(()) }
+    }
+
+    /// The one way to delete a volume that holds the app's data.
+    pub async fn delete_volume(&self, name: &str, _: &Permit) -> Result<()> {
+        self.remove_volume(name).await
+    }
+
+    async fn remove_volume(&self, name: &str) -> Result<()> {
+        let removed = self.changing_slowly().await?.remove_volume(name, None::<RemoveVolumeOptions>).await.unless(404);
+        let hint = format!("`docker ps -a --filter volume={name}` shows what uses it");
+        removed.map(drop).cannot(format_args!("remove the volume {name}")).map_err(|error| error.hint(hint))
     }
 }

@@ -23,6 +23,10 @@ fn outputs(volume: &Volume) -> Outputs {
 }
 
 impl EnsureVolume {
+    fn is_own(&self, volume: &Volume, run: &Run<'_>) -> bool {
+        self.0.names.owns(&volume.labels) || run.recorded_outputs().is_some() && self.0.may_be_own(volume)
+    }
+
     /// The volume of another tool's that is this one's already, or that must be before a new one would hide its data.
     /// A volume's labels cannot change, so only the record tells that it was adopted.
     async fn foreign(&self, spec: &VolumeSpec, run: &Run<'_>) -> Result<Option<Volume>> {
@@ -63,11 +67,11 @@ impl Executor for EnsureVolume {
                     run.op().description,
                     theirs.name
                 ))
-                .hint("--adopt takes it over with its data; to start empty, remove that volume")),
+                .hint("--adopt takes it over with its data; to start empty beside it, use another --name")),
             };
         }
         let found = self.0.observed().volumes.get(&name).cloned();
-        self.0.check_owner("volume", &name, found.as_ref().is_none_or(|volume| self.0.names.owns(&volume.labels)))?;
+        self.0.check_owner("volume", &name, found.as_ref().is_none_or(|volume| self.is_own(volume, run)))?;
         let mut preview = match found {
             Some(volume)
                 if wanted.driver.is_some_and(|driver| driver != volume.driver)
@@ -78,6 +82,10 @@ impl Executor for EnsureVolume {
                     run.op().description
                 ))
                 .hint("write them as they were, or declare a volume of another name and move the data"));
+            }
+            // A copy has the data of the instance that was recorded, so nothing has to run on it again.
+            Some(volume) if volume.labels.is_empty() => {
+                Preview::unchanged(run.recorded_outputs().cloned().unwrap_or_default())
             }
             Some(volume) if run.recorded_outputs().is_some() => Preview::unchanged(outputs(&volume)),
             _ => Preview::new(Action::Create)
@@ -108,28 +116,29 @@ impl Executor for EnsureVolume {
     }
 
     async fn delete(&self, spec: &VolumeSpec, run: &Run<'_>) -> Result<()> {
-        if let Some(adopted) = self.foreign(spec, run).await?.filter(|_| run.recorded_outputs().is_some()) {
-            if let Some(project) = options::read::<VolumeOptions>(spec.options.as_ref())?.compose_project {
-                self.0.release_volume(&adopted.name, &project).await?;
+        let (engine, permit) = (&self.0, run.permit()?);
+        let name = match self.foreign(spec, run).await?.filter(|_| run.recorded_outputs().is_some()) {
+            Some(adopted) => {
+                if let Some(project) = options::read::<VolumeOptions>(spec.options.as_ref())?.compose_project {
+                    engine.release_volume(&adopted.name, &project).await?;
+                }
+                adopted.name
             }
-            return self
-                .0
-                .patient
-                .remove_volume(&adopted.name, None::<bollard::query_parameters::RemoveVolumeOptions>)
-                .await
-                .cannot(format!("remove the volume {}", adopted.name));
-        }
-        let name = self.0.names.volume(&spec.name);
+            None => {
+                let name = engine.names.volume(&spec.name);
+                let found = engine.docker.inspect_volume(&name).await.unless(404).cannot("look for a volume")?;
+                if !found.is_some_and(|volume| self.is_own(&volume, run)) {
+                    return Ok(());
+                }
+                name
+            }
+        };
         // A manual job's last container, or a killed run's, would hold the volume for ever.
-        for container in self
-            .0
-            .containers()
-            .await?
-            .iter()
-            .filter(|container| !container.is_up() && container.volumes.contains(&name))
-        {
-            self.0.remove(&container.id).await?;
+        let mut holders = engine.containers().await?;
+        holders.retain(|container| !container.is_active() && container.volumes.contains(&name));
+        for container in &holders {
+            engine.remove_listed(container).await?;
         }
-        self.0.remove_volume(&name).await
+        engine.delete_volume(&name, &permit).await
     }
 }

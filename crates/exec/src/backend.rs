@@ -10,8 +10,9 @@ use bytes::Bytes;
 use futures::future::BoxFuture;
 use futures::stream::BoxStream;
 use serde::{Deserialize, Serialize};
+use shipway_policy::Holding;
 use shipway_schema::stack::Place;
-use shipway_schema::{Deployment, Json, Plan, Secret, State};
+use shipway_schema::{Deployment, Json, OpId, Plan, Record, Secret, State};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::watch;
 
@@ -87,6 +88,11 @@ pub trait Backend: Store {
     /// What was observed that holds data. With no state beside it, the state is lost and not merely new.
     fn observed_data(&self) -> Vec<String>;
 
+    /// The data that these ops have in the target, where their specs do not show it. None of them is declared.
+    async fn holdings(&self, _records: &[&Record]) -> Result<BTreeMap<OpId, Holding>> {
+        Ok(BTreeMap::new())
+    }
+
     /// Whether anything was observed that [`Self::sweep`] would remove, or a dead run's lock.
     fn has_leftovers(&self, state: &State) -> bool;
 
@@ -95,6 +101,11 @@ pub trait Backend: Store {
 
     /// After a run that succeeded, removes what is the deployment's, holds no data, and is of no use to `state`.
     async fn sweep(&self, state: &State) -> Result<()>;
+
+    /// After a run that did not succeed, brings back what one op stopped and another did not replace. Says what it did.
+    async fn recover(&self) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
 
     /// Removes the state, and all else that is left. It is called when no record is.
     async fn erase(&self) -> Result<()>;
@@ -128,6 +139,11 @@ pub trait Store: Send + Sync {
 
     /// Stores one piece. Piece 0 replaces all that its slot held.
     async fn write(&self, piece: Stored) -> Result<()>;
+
+    /// Fails if this run has lost the lock, as one that was suspended may have.
+    async fn confirm_lock(&self) -> Result<()> {
+        Ok(())
+    }
 }
 
 #[derive(Clone)]

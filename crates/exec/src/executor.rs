@@ -72,6 +72,11 @@ pub trait Executor: Send + Sync + 'static {
         Ok(())
     }
 
+    /// At the end of a run that changed something, makes sure that what was ready earlier in it has not broken since.
+    async fn recheck(&self, _spec: &Self::Spec, _run: &Run<'_>) -> Result<()> {
+        Ok(())
+    }
+
     /// Removes what the op made, or began to make. That it is gone already is no error.
     async fn delete(&self, _spec: &Self::Spec, _run: &Run<'_>) -> Result<()> {
         Ok(())
@@ -84,6 +89,8 @@ pub struct Preview {
     pub action: Action,
     pub details: Vec<String>,
     pub impact: Option<Impact>,
+    /// Why executing would delete data. The run is then refused, unless [`Run::permit`] gives leave.
+    pub loss: Option<String>,
     pub notes: Vec<String>,
     /// The outputs that it will have. Of an op that changes, those that are left out are not known yet.
     pub outputs: Outputs,
@@ -97,6 +104,7 @@ impl Preview {
             action,
             details: Vec::new(),
             impact: None,
+            loss: None,
             notes: Vec::new(),
             outputs: Outputs::new(),
             outputs_are_complete: false,

@@ -52,7 +52,7 @@ pub async fn read_state(store: &dyn Store) -> Result<(Option<State>, Position)> 
 fn damaged(why: impl std::fmt::Display) -> Error {
     Error::refused(format!("the deployment's state is damaged: {why}"))
         .note("Nothing was changed.")
-        .hint("restore the state from a backup; it holds the generated passwords")
+        .hint("keep a copy of it as it is, and restore it from a backup; it holds the generated passwords")
 }
 
 fn decode_state(mut pieces: Vec<Stored>) -> Result<(Option<State>, Position)> {
@@ -192,6 +192,11 @@ impl<'a> Journal<'a> {
     /// Stores the state as one snapshot, where it is not the one that was read.
     pub async fn rewrite(&self) -> Result<()> {
         self.write(|_| true, true).await
+    }
+
+    /// Fails if this run has lost the lock.
+    pub async fn confirm_lock(&self) -> Result<()> {
+        self.store.confirm_lock().await
     }
 
     /// Makes every later write fail with `error`.

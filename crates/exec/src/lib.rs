@@ -17,8 +17,10 @@ mod session;
 
 /// The attribute that an `impl Executor` takes.
 pub use async_trait::async_trait;
+/// What deleting data takes, and what a target tells of data that no spec shows.
+pub use shipway_policy::{Holding, Permit};
 /// The types that specs, previews and outputs are made of.
-pub use shipway_schema::{Action, Impact, Json, Output, Outputs, Retention, Text};
+pub use shipway_schema::{Action, Impact, Json, Output, Outputs, Phase, Retention, Text};
 
 pub use backend::{
     Backend, Connection, ExecRequest, ExecSession, Holder, Lock, LogLine, LogRequest, Rendered, Replica, Store, Stored,

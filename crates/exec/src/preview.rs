@@ -2,7 +2,7 @@
 
 use dashmap::DashMap;
 use shipway_schema::{
-    Action, Applied, Change, Disposal, Json, Op, OpId, OpOrder, Outputs, Presence, Record, Removal, Resolved,
+    Action, Applied, Change, Disposal, Json, Op, OpId, OpOrder, Outputs, Phase, Presence, Record, Removal, Resolved,
     Retention, Stage,
 };
 
@@ -78,11 +78,12 @@ impl Session<'_> {
     fn preview_removal(&self, removal: &Removal) -> Option<Result<Seen>> {
         let record = self.state.records.get(&removal.op)?;
         let is_let_go = removal.disposal == Disposal::Forget && record.op.identity.is_some();
-        let action = match (removal.disposal, record.retention, record.presence) {
+        let has_data = self.settings.policy.has_data(record);
+        let action = match removal.disposal {
             _ if is_let_go => Action::None,
-            (Disposal::Keep, ..) => Action::Keep,
-            (_, Retention::Data, _) => Action::Destroy,
-            (_, _, Presence::Dormant) => Action::None,
+            Disposal::Keep => Action::Keep,
+            Disposal::Delete | Disposal::Forget if has_data => Action::Destroy,
+            _ if record.presence == Presence::Dormant => Action::None,
             _ => Action::Remove,
         };
         let (op, description) = (record.op.id.clone(), record.op.description.clone());
@@ -92,8 +93,9 @@ impl Session<'_> {
                 .never_pruned
                 .then(|| "no longer managed, and left in place as its entry or its chart asks".to_owned()),
         );
-        let change = Change { op, description, action, details: Vec::new(), impact: None, notes };
-        let seen = Seen { change, writes: action != Action::Keep || record.presence != Presence::Kept, intent: None };
+        let details = Vec::from_iter(removal.reason.clone());
+        let change = Change { op, description, action, details, impact: None, loses_data: false, notes };
+        let seen = Seen { change, writes: action != Action::Keep || record.presence == Presence::Live, intent: None };
         Some(if action == Action::Keep { Ok(seen) } else { self.sites.executor(&record.op).map(|_| seen) })
     }
 }
@@ -102,8 +104,9 @@ async fn preview_op(pass: &Pass<'_>, op: &Op) -> Result<Seen> {
     let slot = pass.slot().await;
     let executor = pass.session.sites.executor(op)?;
     let run = Run::new(pass, op, Resolved::new(&op.spec, pass), slot);
-    let Preview { mut action, mut details, impact, notes, outputs, outputs_are_complete } =
-        executor.preview(&run).await?;
+    let Preview { mut action, mut details, impact, loss, notes, outputs, outputs_are_complete } =
+        permitted(executor.preview(&run).await?, &run)?;
+    details.extend(loss.as_ref().map(|_| "its data is deleted".to_owned()));
     let retention = executor.retention(&run)?;
     let executes = action != Action::None;
     let writes = executes || run.record() != Some(&settled(&run, retention, outputs.clone()));
@@ -119,9 +122,13 @@ async fn preview_op(pass: &Pass<'_>, op: &Op) -> Result<Seen> {
             );
             action = Action::Create;
         }
-        Some(record) if record.op.protect != op.protect && retention == Retention::Data => {
+        Some(record) if record.op.protect != op.protect && (retention == Retention::Data || run.is_data_by_protection()) => {
             action = action.max(Action::Update);
             details.push(if op.protect { "protected" } else { "no longer protected" }.into());
+        }
+        Some(record) if !executes && record.phase() == Phase::Applied => {
+            action = Action::Update;
+            details.push("it has not been ready yet".into());
         }
         _ if !run.is_certain()
             && details.is_empty()
@@ -133,10 +140,21 @@ async fn preview_op(pass: &Pass<'_>, op: &Op) -> Result<Seen> {
     }
     let details = details.iter().map(|detail| run.redact(detail)).collect();
     Ok(Seen {
-        change: Change { op: op.id.clone(), description: op.description.clone(), action, details, impact, notes },
+        change: Change { op: op.id.clone(), description: op.description.clone(), action, details, impact, loses_data: loss.is_some(), notes },
         writes,
         intent,
     })
+}
+
+/// Refuses a preview that would lose data, unless the policy permits that.
+pub(crate) fn permitted(preview: Preview, run: &Run<'_>) -> Result<Preview> {
+    let Some(why) = &preview.loss else { return Ok(preview) };
+    if let Err(denied) = run.permit() {
+        let message = format!("{} would have to be deleted and made again: {}", run.op().description, preview.details.join(", "));
+        let notes = vec![format!("That deletes its data: {why}.")];
+        return Err(Error { message, notes, ..denied });
+    }
+    Ok(preview)
 }
 
 /// The record of an op that is about to be executed.
@@ -146,7 +164,7 @@ pub(crate) fn intended(run: &Run<'_>, retention: Retention) -> Record {
     record
 }
 
-/// The record of an op that holds.
+/// The record of an op that is ready.
 pub(crate) fn settled(run: &Run<'_>, retention: Retention, outputs: shipway_schema::Outputs) -> Record {
     let held_data = run.record().is_some_and(|record| record.retention == Retention::Data);
     Record {
@@ -155,5 +173,6 @@ pub(crate) fn settled(run: &Run<'_>, retention: Retention, outputs: shipway_sche
         presence: Presence::Live,
         applied: Some(Applied { spec: run.spec().clone(), outputs }),
         attempt: None,
+        unready: false,
     }
 }

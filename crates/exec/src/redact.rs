@@ -1,11 +1,14 @@
 //! Masks known secrets in text that others wrote: logs, and errors from a target.
 
-use std::collections::BTreeSet;
-use std::sync::{Arc, Mutex, PoisonError};
+mod base64;
+mod literal;
 
-use aho_corasick::AhoCorasick;
-use data_encoding::{BASE64_NOPAD, BASE64URL_NOPAD};
-use shipway_schema::{Filter, Json, Outputs, Resolved, Secret, State};
+use std::borrow::Cow;
+use std::collections::HashSet;
+use std::ops::Range;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use shipway_schema::{Digest, Filter, Json, Outputs, Resolved, Secret, State};
 
 /// Anything shorter would mask parts of ordinary words, and so give itself away.
 const SHORTEST: usize = 4;
@@ -16,16 +19,63 @@ pub struct Redactor(Arc<Mutex<Known>>);
 
 #[derive(Default)]
 struct Known {
-    secrets: BTreeSet<String>,
-    /// Built when it is first needed after a secret was added.
-    matcher: Option<Arc<AhoCorasick>>,
+    secrets: HashSet<Digest>,
+    literals: literal::Index,
+    encoded: base64::Index,
+}
+
+impl Known {
+    /// Adds the ways in which a program may print `text`.
+    fn add_forms(&mut self, text: &str) {
+        if text.len() < SHORTEST || !self.secrets.insert(Digest::of(text)) {
+            return;
+        }
+        let quoted = Json::from(text).to_string();
+        let percent_encoded = Filter::Url.apply(Some(text));
+        for form in [text, &quoted[1..quoted.len() - 1], &percent_encoded, &percent_encoded.replace("%20", "+")] {
+            self.literals.add(form);
+        }
+        self.encoded.add(text, &mut self.literals);
+        // Logs come a line at a time.
+        text.split(['\n', '\r']).for_each(|line| self.literals.add(line.trim()));
+    }
+
+    fn find(&self, text: &str) -> Vec<Range<usize>> {
+        let mut found = Vec::new();
+        if !self.secrets.is_empty() {
+            self.literals.find(text.as_bytes(), &mut found);
+            self.encoded.find(text.as_bytes(), &mut found);
+        }
+        found
+    }
+
+    fn mask(&self, text: &str) -> String {
+        let mut found = self.find(text);
+        found.sort_unstable_by_key(|range| range.start);
+        let (mut masked, mut done) = (String::new(), 0);
+        for (index, range) in found.into_iter().enumerate() {
+            // A piece of a long secret may begin or end inside a character.
+            let start = text.floor_char_boundary(range.start);
+            if index == 0 || start > done {
+                masked.push_str(&text[done..start]);
+                masked.push_str(Secret::MASK);
+            }
+            done = done.max(text.ceil_char_boundary(range.end));
+        }
+        masked + &text[done..]
+    }
 }
 
 impl Redactor {
+    fn known(&self) -> MutexGuard<'_, Known> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     pub fn add(&self, secret: &str) {
-        let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if secret.len() >= SHORTEST && known.secrets.insert(secret.to_owned()) {
-            known.matcher = None;
+        let mut known = self.known();
+        for text in [secret, &without_colours(secret)] {
+            known.add_forms(text);
+            known.add_forms(text.trim());
         }
     }
 
@@ -41,51 +91,29 @@ impl Redactor {
         state.secrets.named.values().chain(&state.secrets.replaced).for_each(|secret| self.add(secret.expose()));
     }
 
-    pub fn redact(&self, text: &str) -> String {
-        let Some(matcher) = self.matcher() else { return Secret::MASK.to_owned() };
-        let mut found: Vec<_> = matcher.find_overlapping_iter(text).map(|found| (found.start(), found.end())).collect();
-        found.sort_unstable();
-        let (mut redacted, mut done) = (String::new(), 0);
-        for (index, (start, end)) in found.into_iter().enumerate() {
-            if index == 0 || start > done {
-                redacted.push_str(&text[done..start]);
-                redacted.push_str(Secret::MASK);
-            }
-            done = done.max(end);
-        }
-        redacted + &text[done..]
+    pub fn finds_secret(&self, text: &str) -> bool {
+        let known = self.known();
+        !known.find(text).is_empty() || !known.find(&without_colours(text)).is_empty()
     }
 
-    fn matcher(&self) -> Option<Arc<AhoCorasick>> {
-        let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if known.matcher.is_none() {
-            let forms: BTreeSet<_> = known.secrets.iter().flat_map(|secret| forms(secret)).collect();
-            known.matcher = AhoCorasick::new(forms).ok().map(Arc::new);
+    /// Colour codes are dropped too: one could split a secret that is whole again once it is shown.
+    pub fn redact(&self, text: &str) -> String {
+        let known = self.known();
+        let masked = known.mask(text);
+        match without_colours(&masked) {
+            Cow::Borrowed(_) => masked,
+            Cow::Owned(bare) => known.mask(&bare),
         }
-        known.matcher.clone()
     }
 }
 
-/// The ways in which a program may print `secret`.
-fn forms(secret: &str) -> Vec<String> {
-    let quoted = Json::from(secret).to_string();
-    let encoded = Filter::Url.apply(Some(secret));
-    let mut forms =
-        vec![secret.to_owned(), quoted[1..quoted.len() - 1].to_owned(), encoded.replace("%20", "+"), encoded];
-    for encoding in [BASE64_NOPAD, BASE64URL_NOPAD] {
-        forms.push(encoding.encode(secret.as_bytes()));
-        // Inside longer text it may start at any of three offsets. These are the digits that depend on it alone.
-        for offset in 0..3 {
-            let digits = encoding.encode(&[&[0; 2][..offset], secret.as_bytes()].concat());
-            forms.push(digits[(offset * 8).div_ceil(6)..(offset + secret.len()) * 8 / 6].to_owned());
-        }
+fn without_colours(text: &str) -> Cow<'_, str> {
+    /// The one character that stands for `ESC [`.
+    const CSI: char = '\u{9b}';
+    if !text.contains(['\x1b', CSI]) {
+        return text.into();
     }
-    // Logs come a line at a time.
-    if secret.contains('\n') {
-        forms.extend(secret.lines().map(str::trim).filter(|line| line.len() >= 2 * SHORTEST).map(str::to_owned));
-    }
-    forms.retain(|form| form.len() >= SHORTEST);
-    forms
+    anstream::adapter::strip_str(&text.replace(CSI, "\x1b[")).to_string().into()
 }
 
 /// Whether a resolved value holds secret text anywhere.
@@ -99,37 +127,4 @@ pub(crate) fn holds_secret(value: &Json) -> bool {
 }
 
 #[cfg(test)]
-mod tests {
-    use data_encoding::BASE64;
-
-    use super::*;
-
-    fn knowing(secrets: &[&str]) -> Redactor {
-        let redactor = Redactor::default();
-        secrets.iter().for_each(|secret| redactor.add(secret));
-        redactor
-    }
-
-    #[test]
-    fn a_secret_is_masked_raw_and_encoded() {
-        let redactor = knowing(&["p@ss/w\"ord"]);
-        assert_eq!(
-            redactor.redact(r#"a p@ss/w"ord b p%40ss%2Fw%22ord c "p@ss/w\"ord""#),
-            r#"a [secret] b [secret] c "[secret]""#
-        );
-        for before in ["", "a", "user:"] {
-            let redacted = redactor.redact(&BASE64.encode(format!("{before}p@ss/w\"ord@host").as_bytes()));
-            assert!(redacted.contains("[secret]"), "{redacted}");
-        }
-    }
-
-    #[test]
-    fn overlapping_secrets_leave_nothing_between_them() {
-        assert_eq!(knowing(&["abcdef", "defghi"]).redact("é abcdefghi é"), "é [secret] é");
-    }
-
-    #[test]
-    fn each_line_of_a_key_is_masked() {
-        assert_eq!(knowing(&["first line\nsecond line\n"]).redact("> second line"), "> [secret]");
-    }
-}
+mod tests;

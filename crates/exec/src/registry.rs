@@ -62,6 +62,7 @@ pub(crate) trait AnyExecutor: Send + Sync {
     async fn preview(&self, run: &Run<'_>) -> Result<Preview>;
     async fn execute(&self, run: &Run<'_>) -> Result<Outputs>;
     async fn ready(&self, run: &Run<'_>) -> Result<()>;
+    async fn recheck(&self, run: &Run<'_>) -> Result<()>;
     async fn delete(&self, run: &Run<'_>) -> Result<()>;
 }
 
@@ -94,6 +95,10 @@ impl<E: Executor> AnyExecutor for E {
 
     async fn ready(&self, run: &Run<'_>) -> Result<()> {
         Executor::ready(self, &spec::<E>(run)?, run).await
+    }
+
+    async fn recheck(&self, run: &Run<'_>) -> Result<()> {
+        Executor::recheck(self, &spec::<E>(run)?, run).await
     }
 
     async fn delete(&self, run: &Run<'_>) -> Result<()> {

@@ -5,7 +5,8 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
-use shipway_schema::{Blob, Deployment, Digest, Json, Op, Outputs, Presence, Record, Resolved};
+use shipway_policy::{Occasion, Permit};
+use shipway_schema::{Blob, Deployment, Digest, Json, Op, Outputs, Phase, Presence, Record, Resolved};
 use tokio::sync::OwnedSemaphorePermit;
 
 use crate::session::Pass;
@@ -63,11 +64,36 @@ impl<'a> Run<'a> {
         self.pass.session.settings.adopt
     }
 
-    /// Whether the user allowed this op's data to be deleted, and nothing protects it.
+    /// Leave to delete this op's data, if the user asked for that and nothing protects it.
+    pub fn permit(&self) -> Result<Permit> {
+        let (policy, op) = (&self.pass.session.settings.policy, &self.op.id);
+        let occasion = if self.is_undeclared(op.as_str()) { Occasion::Removal } else { Occasion::Replacement };
+        policy.permit(op, occasion).map_err(|_| {
+            let entry = op.entry();
+            if policy.protects(op) {
+                let message = format!("{entry} is protected, so the data of {} stays", self.op.description);
+                Error::refused(message).hint("leave it as it is, or deploy it without `protect: true` first")
+            } else {
+                let message = format!("{} holds data, so it stays", self.op.description);
+                Error::refused(message).hint(format!("leave it as it is; --delete-data={entry} deletes its data"))
+            }
+        })
+    }
+
+    /// Whether [`Self::permit`] gives one.
     pub fn may_delete_data(&self) -> bool {
-        self.pass.session.settings.delete_data.covers(&self.op.id)
-            && !self.op.protect
-            && !self.record().is_some_and(|record| record.op.protect)
+        self.permit().is_ok()
+    }
+
+    /// Whether `protect` makes data of what the op applies, now or as it was deployed.
+    pub fn is_data_by_protection(&self) -> bool {
+        let recorded = self.record().map(|record| &record.op);
+        [self.op].into_iter().chain(recorded).any(|op| self.pass.session.settings.policy.counts_as_data(op))
+    }
+
+    /// Whether this run carries out `op` too.
+    pub fn has_op(&self, op: &str) -> bool {
+        self.pass.session.plan.ops.iter().any(|planned| planned.id.as_str() == op)
     }
 
     /// Whether `op` was deployed once, and the stack no longer has it.
@@ -90,6 +116,21 @@ impl<'a> Run<'a> {
         self.pass.session.state.records.get(&self.op.id).map(AsRef::as_ref)
     }
 
+    /// How far the op had come before this run.
+    pub fn phase(&self) -> Option<Phase> {
+        self.record().map(Record::phase)
+    }
+
+    /// Whether an earlier run began the op, and did not record a success.
+    pub fn is_unfinished(&self) -> bool {
+        self.phase() == Some(Phase::Intended)
+    }
+
+    /// In [`Executor::ready`](crate::Executor::ready): whether a run has seen it ready as it is now.
+    pub fn was_ready(&self) -> bool {
+        !self.executed && self.phase() == Some(Phase::Ready)
+    }
+
     /// The spec of the last success.
     pub fn recorded_spec<S: DeserializeOwned>(&self) -> Option<S> {
         S::deserialize(&self.record()?.applied.as_ref()?.spec).ok()
@@ -101,7 +142,7 @@ impl<'a> Run<'a> {
 
     /// Whether the last success had this spec, and nothing was tried since.
     pub fn is_unchanged(&self) -> bool {
-        let record = self.record().filter(|record| record.attempt.is_none());
+        let record = self.record().filter(|_| !self.is_unfinished());
         record.and_then(|record| record.applied.as_ref()).is_some_and(|applied| applied.spec == *self.spec())
     }
 
@@ -169,7 +210,7 @@ impl<'a> Run<'a> {
 
     /// Whether `text` holds a secret that this run knows.
     pub fn holds_secret(&self, text: &str) -> bool {
-        self.redact(text) != text
+        self.pass.session.settings.redactor.finds_secret(text)
     }
 
     pub fn progress(&self, text: impl AsRef<str>) {

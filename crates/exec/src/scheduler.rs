@@ -1,13 +1,16 @@
 //! Executes a plan's ops, then its removals, and records each in the journal.
 
-use std::collections::HashMap;
+mod removal;
+
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
 use dashmap::{DashMap, DashSet};
-use shipway_schema::{Action, Disposal, Op, OpId, OpOrder, Presence, Record, Resolved, Retention, Stage, Update};
+use futures::{StreamExt, stream};
+use shipway_schema::{Action, Op, OpId, OpOrder, Phase, Record, Resolved, Retention, Stage, Update};
 use tracing::Instrument;
 
-use crate::preview::{intended, settled};
+use crate::preview::{intended, permitted, settled};
 use crate::session::{Pass, drive, order_of};
 use crate::{Error, ErrorKind, Event, Journal, Outcome, Planned, Previewed, Result, Run, Session};
 
@@ -52,12 +55,13 @@ struct Scheduler<'a> {
     announced: DashSet<OpId>,
     /// When each op began, and whether it was executed.
     begun: DashMap<OpId, (Instant, bool)>,
+    has_executed: AtomicBool,
 }
 
 impl<'a> Session<'a> {
     /// Carries out the plan that gave `previewed`. When an op fails, its dependants are skipped and nothing is removed.
     pub async fn execute(self, previewed: Previewed, journal: &'a Journal<'a>) -> Report {
-        let scheduler = Scheduler { pass: Pass::new(self), journal, announced: DashSet::new(), begun: DashMap::new() };
+        let scheduler = Scheduler { pass: Pass::new(self), journal, announced: DashSet::new(), begun: DashMap::new(), has_executed: AtomicBool::new(false) };
         let mut report = Report::default();
         if let Err(error) = scheduler.run(previewed.into_intents(), &mut report).await {
             report.errors.push(error);
@@ -84,6 +88,9 @@ impl Scheduler<'_> {
         self.journal.flush().await?;
 
         self.apply_all(&plan.ops.iter().collect::<Vec<_>>(), &order, false, report).await;
+        if report.succeeded() && self.has_executed.load(Ordering::Relaxed) {
+            self.recheck_all(report).await;
+        }
         if report.succeeded() && !plan.revivals.is_empty() {
             let revivals: Vec<_> = plan.revivals.iter().collect();
             self.apply_all(&revivals, &OpOrder::of_recorded(&revivals), true, report).await;
@@ -128,12 +135,36 @@ impl Scheduler<'_> {
         report.add(ops, results.await);
     }
 
-    fn finish(&self, op: &Op, result: &Result<()>) {
+    /// A run may take minutes, and what was ready at its start may have crashed, or been stopped, by its end.
+    async fn recheck_all(&self, report: &mut Report) {
+        let Session { plan, sites, .. } = self.pass.session;
+        let recheck = async |op: &Op| {
+            self.pass.activity.begin();
+            let check = async {
+                let run = Run::new(&self.pass, op, self.resolve(op, false)?, None);
+                run.interruptible(sites.executor(op)?.recheck(&run)).await
+            };
+            let result = check.await;
+            self.pass.activity.end(false);
+            result.err()
+        };
+        let checks: Vec<_> = plan.ops.iter().map(|op| move || recheck(op)).collect();
+        let failures: Vec<_> = stream::iter(checks).map(|check| check()).buffered(64).collect().await;
+        for error in failures.into_iter().flatten() {
+            if error.kind == ErrorKind::Interrupted {
+                report.interrupted = true;
+            } else if !report.errors.contains(&error) {
+                report.errors.push(error);
+            }
+        }
+    }
+
+    fn finish<T>(&self, op: &Op, result: &Result<T>) {
         let Some((_, (began, executed))) = self.begun.remove(&op.id) else { return };
         let outcome = match (result, executed) {
             (Err(_), _) => Outcome::Failed,
-            (Ok(()), true) => Outcome::Done,
-            (Ok(()), false) => Outcome::Unchanged,
+            (Ok(_), true) => Outcome::Done,
+            (Ok(_), false) => Outcome::Unchanged,
         };
         span(op).in_scope(|| tracing::debug!(?outcome, elapsed = ?began.elapsed(), "finished"));
         self.pass.emit(Event::Finished { op: op.id.clone(), outcome, elapsed: began.elapsed() });
@@ -163,6 +194,7 @@ impl Scheduler<'_> {
 
     fn start(&self, op: &Op, action: Action) {
         tracing::debug!(?action, "started");
+        self.has_executed.store(true, Ordering::Relaxed);
         self.begun.entry(op.id.clone()).and_modify(|(_, executed)| *executed = true);
         self.pass.emit(Event::Started { op: op.id.clone(), action });
     }
@@ -170,7 +202,7 @@ impl Scheduler<'_> {
     async fn apply(&self, op: &Op, is_recorded: bool) -> Result<()> {
         let run = self.begin(op, || self.resolve(op, is_recorded)).await?;
         let executor = self.pass.session.sites.executor(op)?;
-        let (preview, retention) = (executor.preview(&run).await?, executor.retention(&run)?);
+        let (preview, retention) = (permitted(executor.preview(&run).await?, &run)?, executor.retention(&run)?);
         let was_announced = self.announced.remove(&op.id).is_some();
         let executes = preview.action != Action::None;
         let outputs = if executes {
@@ -178,13 +210,15 @@ impl Scheduler<'_> {
             if !was_announced {
                 self.journal.flush().await?;
             }
+            self.journal.confirm_lock().await?;
             self.start(op, preview.action);
             executor.execute(&run).await?
         } else {
             preview.outputs
         };
 
-        let record = settled(&run, retention, outputs.clone());
+        let unready = executes || run.phase() != Some(Phase::Ready);
+        let record = Record { unready, ..settled(&run, retention, outputs.clone()) };
         if executes || was_announced || run.record() != Some(&record) {
             self.record(record);
         }
@@ -204,60 +238,11 @@ impl Scheduler<'_> {
         // An op that has nothing to wait for is finished, interrupted or not.
         tokio::select! {
             biased;
-            result = ready => result,
-            () = self.pass.session.settings.cancel.cancelled() => Err(Error::interrupted()),
+            result = ready => result?,
+            () = self.pass.session.settings.cancel.cancelled() => return Err(Error::interrupted()),
         }
-    }
-
-    async fn remove_all(&self, report: &mut Report) {
-        let Session { plan, state, .. } = self.pass.session;
-        let disposals: HashMap<_, _> = plan.removals.iter().map(|removal| (&removal.op, removal.disposal)).collect();
-        // Records that stay are in the order too, since what waited through one of them still goes first.
-        let records: Vec<_> = state.records.values().collect();
-        let ops: Vec<_> = records.iter().map(|record| &record.op).collect();
-        let removed = || ops.iter().filter(|op| disposals.contains_key(&op.id));
-        let planned = removed().map(|op| Planned {
-            op: op.id.clone(),
-            description: op.description.clone(),
-            waits_for: Vec::new(),
-        });
-        self.pass.emit(Event::Planned(planned.collect()));
-
-        let order = OpOrder::of_recorded(&ops).0.reversed();
-        let results = drive(&order, ops.len() * 2, async |node| {
-            let (at, stage) = OpOrder::op(node);
-            let Some(&disposal) = disposals.get(&ops[at].id).filter(|_| stage == Stage::Ready) else { return Ok(()) };
-            let result = self.remove(records[at], disposal).instrument(span(ops[at])).await;
-            self.finish(ops[at], &result);
-            result
-        });
-        let results =
-            results.await.into_iter().enumerate().filter(|(node, _)| disposals.contains_key(&ops[node / 2].id));
-        report.add(&removed().copied().collect::<Vec<_>>(), results.map(|(_, result)| result).collect());
-    }
-
-    async fn remove(&self, record: &Record, disposal: Disposal) -> Result<()> {
-        let op = &record.op;
-        let run = self.begin(op, || Ok(self.pass.resolve_recorded(record))).await?;
-        let current = || {
-            self.journal
-                .with_state(|state| state.records.get(&op.id).map(|record| Record::clone(record)))
-                .unwrap_or_else(|| record.clone())
-        };
-        if matches!(disposal, Disposal::Delete | Disposal::Retire) {
-            if record.retention == Retention::Data {
-                // From here on it may be gone, so a later deploy must make sure of it.
-                self.record(Record { attempt: record.latest().cloned(), ..current() });
-                self.journal.flush().await?;
-            }
-            self.start(op, if record.retention == Retention::Data { Action::Destroy } else { Action::Remove });
-            self.pass.session.sites.executor(op)?.delete(&run).await?;
-        }
-        match disposal {
-            Disposal::Delete | Disposal::Forget => self.journal.record(Update::Forget(op.id.clone())),
-            Disposal::Retire => self.record(Record { presence: Presence::Dormant, ..current() }),
-            Disposal::Keep if current().presence == Presence::Kept => {}
-            Disposal::Keep => self.record(Record { presence: Presence::Kept, ..current() }),
+        if !run.was_ready() {
+            self.journal.record(Update::Ready(op.id.clone()));
         }
         Ok(())
     }

@@ -9,8 +9,9 @@ use dashmap::DashMap;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use shipway_graph::Order;
+use shipway_policy::Policy;
 use shipway_schema::{
-    DeleteData, Lookup, Need, Op, OpId, OpOrder, Output, Outputs, Plan, Record, Resolved, Scope, Secret, Stage, State,
+    Lookup, Need, Op, OpId, OpOrder, Output, Outputs, Plan, Record, Resolved, Scope, Secret, Stage, State,
     Tie,
 };
 use tokio::sync::mpsc::UnboundedSender;
@@ -31,7 +32,8 @@ pub struct Settings {
     pub refresh: bool,
     /// Take over what is in the target under a name that the stack wants.
     pub adopt: bool,
-    pub delete_data: DeleteData,
+    /// The one that the plan was made with.
+    pub policy: Arc<Policy>,
     /// Where programs on this machine run.
     pub folder: PathBuf,
     /// The ops that the user named.
@@ -50,7 +52,7 @@ impl Default for Settings {
             refresh: false,
             adopt: false,
             folder: PathBuf::new(),
-            delete_data: DeleteData::Nothing,
+            policy: Arc::default(),
             named: Vec::new(),
             events: None,
             cancel: CancellationToken::new(),

@@ -76,8 +76,14 @@ struct Renewal {
 }
 
 impl Renewal {
-    fn is_fresh(&self) -> bool {
-        self.last.lock().unwrap_or_else(PoisonError::into_inner).elapsed().unwrap_or_default() < GIVE_UP_AFTER
+    fn silence(&self) -> Duration {
+        self.last.lock().unwrap_or_else(PoisonError::into_inner).elapsed().unwrap_or_default()
+    }
+
+    /// A beat that was missed means that the process was suspended or cut off, so the target is asked again.
+    async fn is_held(&self) -> bool {
+        let has_missed_a_beat = self.silence() > RENEW_EVERY + Duration::from_secs(1);
+        !self.lost.is_cancelled() && (!has_missed_a_beat || self.renew().await)
     }
 
     /// Gives whether the lock is still held.
@@ -86,7 +92,7 @@ impl Renewal {
         match tokio::time::timeout(RENEW_EVERY, self.lease.renew()).await {
             Ok(Ok(true)) => *self.last.lock().unwrap_or_else(PoisonError::into_inner) = now,
             Ok(Ok(false)) => self.lost.cancel(),
-            _ if !self.is_fresh() => self.lost.cancel(),
+            _ if self.silence() >= GIVE_UP_AFTER => self.lost.cancel(),
             _ => {}
         }
         !self.lost.is_cancelled()
@@ -94,8 +100,8 @@ impl Renewal {
 }
 
 /// Keeps a backend's lease alive while it is held.
-#[derive(Default)]
-pub struct Heartbeat(Mutex<Weak<Renewal>>);
+#[derive(Default, Clone)]
+pub struct Heartbeat(Arc<Mutex<Weak<Renewal>>>);
 
 struct Held {
     renewal: Arc<Renewal>,
@@ -120,13 +126,22 @@ impl Heartbeat {
         Box::new(Held { renewal, beating: AbortOnDropHandle::new(beating) })
     }
 
-    /// A process that was suspended may wake up after its lock was taken. It must not write the state then.
+    fn held(&self) -> Option<Arc<Renewal>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).upgrade()
+    }
+
+    /// Fails unless this process holds the lock. The state is written only after it.
     pub async fn confirm(&self) -> Result<()> {
-        let held = self.0.lock().unwrap_or_else(PoisonError::into_inner).upgrade();
-        match held {
-            Some(held) if !held.lost.is_cancelled() && (held.is_fresh() || held.renew().await) => Ok(()),
+        match self.held() {
+            Some(held) if held.is_held().await => Ok(()),
             _ => Err(lost()),
         }
+    }
+
+    /// Fails if this process took the lock and has lost it. Each change to the target comes after it: a process that was
+    /// suspended may wake when another run has deployed, and would undo that.
+    pub async fn fence(&self) -> Result<()> {
+        if self.held().is_some() { self.confirm().await } else { Ok(()) }
     }
 }
 

@@ -280,7 +280,7 @@ fn instance(spec: &ProviderSpec) -> Option<Output> {
 
 /// `ensure` runs again when its request, its step or what it stands on has changed, and for nothing else.
 fn must_ensure(run: &Run<'_>) -> bool {
-    let last = run.record().filter(|record| record.attempt.is_none()).and_then(|record| record.applied.as_ref());
+    let last = run.record().filter(|_| !run.is_unfinished()).and_then(|record| record.applied.as_ref());
     let same = |last: &Json| {
         ["id", "with", "inputs", "instances", "ensure", "types", "declared"]
             .iter()
@@ -301,7 +301,7 @@ fn differences(run: &Run<'_>) -> Vec<String> {
             _ => difference.to_string(),
         });
     let unfinished =
-        run.record().is_some_and(|record| record.attempt.is_some()).then(|| "its last run did not succeed".to_owned());
+        run.is_unfinished().then(|| "its last run did not succeed".to_owned());
     let mut told: Vec<_> = told.chain(unfinished).collect();
     told.dedup();
     told

@@ -1,8 +1,51 @@
 //! The rules for services and jobs that hold on every target.
 
+use std::time::Duration;
+
 use shipway_exec::{Difference, Error, Preview, Result, Run};
 use shipway_schema::spec::{ContainerSpec, JobSpec, ProbeSpec, ServiceSpec};
 use shipway_schema::{Action, Text};
+
+/// How long a service with no probe must stay up.
+pub const STAYS_UP: Duration = Duration::from_secs(2);
+/// A program that ran for longer than this before it crashed is not in a loop that a deploy could wait out.
+const LONGEST_LOOP: Duration = Duration::from_secs(30);
+
+/// How long a program that crashed after `life` must run before it is trusted again.
+pub fn probation(life: Duration) -> Duration {
+    if life > LONGEST_LOOP { Duration::ZERO } else { life * 3 / 2 + Duration::from_secs(1) }
+}
+
+/// The same where only the number of its restarts is known.
+pub fn probation_by_count(restarts: u32) -> Duration {
+    LONGEST_LOOP * restarts.min(3) / 3
+}
+
+/// How the wait for a job ended. Only its own timeout may end the job itself: a migration is safer finished than cut.
+pub enum JobOutcome {
+    /// With its last lines.
+    Succeeded(Vec<String>),
+    /// It has ended, and not well.
+    Failed(Error),
+    /// It cannot start, or has run past its timeout. It must be stopped, or it would go on unseen.
+    Overdue(Error),
+    /// The run was interrupted, or cannot reach the target. It may still be running, and is left alone.
+    Unobserved(Error),
+}
+
+impl JobOutcome {
+    pub fn timed_out(title: &str, timeout: Duration, log: Vec<String>) -> Self {
+        let error = Error::failed(format!("{title} did not complete within {} s", timeout.as_secs_f64()));
+        Self::Overdue(error.with_log(log).hint("if it is only slow, raise its `timeout`"))
+    }
+
+    pub fn into_result(self) -> Result<Vec<String>> {
+        match self {
+            Self::Succeeded(log) => Ok(log),
+            Self::Failed(error) | Self::Overdue(error) | Self::Unobserved(error) => Err(error),
+        }
+    }
+}
 
 /// How a service or job differs from its last success, in the stack file's words.
 pub fn differences(run: &Run<'_>) -> Vec<String> {
@@ -58,7 +101,7 @@ pub fn preview_job(spec: &JobSpec, is_manual: bool, run: &Run<'_>) -> Result<Pre
     Ok(match run.record().filter(|record| record.applied.is_some()) {
         _ if is_manual && run.is_named() => Preview::new(Action::Run).details(["it was named"]),
         _ if is_manual || run.is_unchanged() => Preview::new(Action::None),
-        Some(record) if record.attempt.is_some() => Preview::new(Action::Run).details(["its last run did not succeed"]),
+        Some(_) if run.is_unfinished() => Preview::new(Action::Run).details(["its last run did not succeed"]),
         Some(_) => Preview::new(Action::Run).details(differences(run)),
         None => Preview::new(Action::Create),
     })

@@ -152,6 +152,7 @@ impl Lowering<'_> {
             !entry.prune || metadata["annotations"]["helm.sh/resource-policy"] == "keep",
             scope.protect || entry.protect,
         );
+        op.holds_data = entry.protect;
         op.timeout_ms = entry.timeout.map(|timeout| timeout.as_millis() as u64);
         op.provides.push(op.id.entry().to_owned());
         let (names, defined) = (&object.body["spec"]["names"], object.body["spec"]["group"].as_str());

@@ -8,7 +8,7 @@ use shipway_schema::spec::op_type;
 use shipway_schema::stack::Stack;
 use shipway_schema::{Json, Kind, Located, Name, Op, OpId, Problem, Record, Retention, State, Update};
 
-use crate::disposal::refusal;
+use crate::goal::refusal;
 use crate::entry_id;
 use crate::lowering::Lowering;
 
@@ -83,7 +83,7 @@ pub fn settle(
         if has(state, new) {
             return Err(vec![
                 refusal(format!("{new} was {old}, but both have data"))
-                    .hint(format!("remove `was`, or first deploy without {new} and with --delete-data={new}")),
+                    .hint(format!("remove `was` to keep both, or give {new} a name that has no data")),
             ]);
         }
         move_entry(&mut moved.state, old, new);

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use shipway_schema::spec::op_type;
-use shipway_schema::{Op, OpId, OpOrder, Presence, Problem, Retention, State};
+use shipway_schema::{Op, OpId, OpOrder, Phase, Presence, Problem, Retention, State};
 
-use crate::disposal::refusal;
+use crate::goal::refusal;
 
 /// Whether a rollback leaves the op as it is now.
 fn is_left_alone(op: &Op, state: &State) -> bool {
@@ -16,17 +16,41 @@ fn is_left_alone(op: &Op, state: &State) -> bool {
         || ["resources.", "volumes.", "secrets.", "jobs."].iter().any(|kind| op.id.as_str().starts_with(kind))
 }
 
+/// Those of `ops` that a rollback deploys, without the images that only the others run.
+fn version(mut ops: Vec<Op>, state: &State) -> Vec<Op> {
+    ops.retain(|op| !is_left_alone(op, state) && op.op_type != op_type::ENSURE_NETWORK);
+    let run: HashSet<_> = ops.iter().flat_map(|op| &op.needs).map(|need| need.op.clone()).collect();
+    ops.retain(|op| !op.is_image() || run.contains(&op.id));
+    ops.into_iter().map(|op| with_todays_protection(op, state)).collect()
+}
+
+/// Going back neither lifts `protect` nor brings it back.
+fn with_todays_protection(op: Op, state: &State) -> Op {
+    match state.records.get(&op.id) {
+        Some(today) => Op { protect: today.op.protect, holds_data: today.op.holds_data, ..op },
+        None => op,
+    }
+}
+
+/// The newest of `revisions` that a rollback would change something by. A repair makes a revision of the same version.
+fn last_other_version(mut revisions: impl Iterator<Item = u64>, state: &State) -> Option<u64> {
+    let deployed = version(state.deployed_ops(), state);
+    if deployed.iter().any(|op| state.records[&op.id].phase() != Phase::Ready) {
+        return revisions.next();
+    }
+    revisions.find(|number| state.ops_of(*number).is_some_and(|ops| version(ops, state) != deployed))
+}
+
 /// Gives the revision, the ops to declare, and those of them to hold. By default it is the last revision that differs
 /// from what is deployed.
 pub fn rollback(state: &State, revision: Option<u64>) -> Result<(u64, Vec<Op>, BTreeSet<OpId>), Vec<Problem>> {
     let kept = || state.history.revisions.iter().rev().filter(|kept| kept.command != "down").map(|kept| kept.number);
-    let number =
-        revision.or_else(|| kept().find(|number| *number < state.revision || state.is_ahead_of_its_revision()));
+    let number = revision.or_else(|| last_other_version(kept(), state));
     let Some((number, earlier)) = number
         .filter(|number| kept().any(|kept| kept == *number))
         .and_then(|number| Some((number, state.ops_of(number)?)))
     else {
-        let message = revision.map_or("there is no earlier revision".into(), |number| {
+        let message = revision.map_or("there is no earlier revision with other services or objects".into(), |number| {
             format!("revision {number} is not one that can be deployed again")
         });
         return Err(vec![refusal(message).hint("`shipway history` lists those that are kept")]);
@@ -100,5 +124,5 @@ pub fn rollback(state: &State, revision: Option<u64>) -> Result<(u64, Vec<Op>, B
         }
     }
     let ops: Vec<_> = ops.values().collect();
-    Ok((number, OpOrder::of_recorded(&ops).sorted().into_iter().map(|at| ops[at].clone()).collect(), held))
+    Ok((number, OpOrder::of_recorded(&ops).sorted().into_iter().map(|at| with_todays_protection(ops[at].clone(), state)).collect(), held))
 }

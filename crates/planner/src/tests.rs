@@ -1,5 +1,6 @@
 use serde_json::json;
-use shipway_schema::{Applied, DeleteData, Disposal, Presence, Record, Retention, State, TreeFile};
+use shipway_policy::{Policy, Protection};
+use shipway_schema::{Applied, Blobs, DeleteData, Disposal, Presence, Record, Retention, State, TreeFile};
 use shipway_stackfile::{Loaded, Selection};
 
 use super::*;
@@ -94,10 +95,15 @@ fn deployed(ops: &[Op]) -> State {
         let applied = Some(Applied { spec: Json::Null, outputs: Default::default() });
         state.records.insert(
             op.id.clone(),
-            Record { op: op.clone(), retention, presence: Presence::Live, applied, attempt: None }.into(),
+            Record { op: op.clone(), retention, presence: Presence::Live, applied, attempt: None, unready: false }.into(),
         );
     }
     state
+}
+
+fn plan(declared: Vec<Op>, files: Blobs, state: &State, goal: &Goal) -> Result<shipway_schema::Plan, Vec<Problem>> {
+    let policy = Policy::new(goal.delete_data.clone(), Protection::default(), &declared, state);
+    crate::plan(declared, files, state, goal, &policy)
 }
 
 fn down(text: &str, delete_data: DeleteData) -> Result<shipway_schema::Plan, Vec<Problem>> {

@@ -132,6 +132,8 @@ impl Lowering<'_> {
         op.after
             .extend(started.map(|(_, entry)| After::new(scope.id(entry.kind, &entry.name), Stage::Applied, Tie::Need)));
         op.files = files(spec.containers());
+        // A target may give it volumes that the stack does not name.
+        op.protect = scope.protect;
         op.timeout_ms = workload.timeout.map(|timeout| timeout.as_millis() as u64);
         self.add(op, workload.span);
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Op, OpId, Presence, Record, State};
+use crate::{Op, OpId, Phase, Presence, Record, State};
 
 const KEPT: usize = 10;
 
@@ -89,9 +89,21 @@ impl State {
         )
     }
 
+    /// The ops that are deployed now, with their images pinned.
+    pub fn deployed_ops(&self) -> Vec<Op> {
+        self.live().map(as_deployed).collect()
+    }
+
     /// Whether a run that did not succeed has changed what is deployed since the last revision.
     pub fn is_ahead_of_its_revision(&self) -> bool {
-        let is_ahead = |record: &Record| record.attempt.is_some() || !self.history.since.contains_key(&record.op.id);
-        self.records.values().filter(|record| record.presence == Presence::Live).any(|record| is_ahead(record))
+        let is_ahead = |record: &Record| {
+            let is_unfinished = record.phase() != Phase::Ready && !record.op.runs_on_demand();
+            is_unfinished || !self.history.since.contains_key(&record.op.id)
+        };
+        self.live().any(is_ahead)
+    }
+
+    fn live(&self) -> impl Iterator<Item = &Record> {
+        self.records.values().map(AsRef::as_ref).filter(|record: &&Record| record.presence == Presence::Live)
     }
 }

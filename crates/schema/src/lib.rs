@@ -29,7 +29,7 @@ pub use op::{After, Need, Op, OpOrder, Output, Outputs, Site, Stage, Tie};
 pub use plan::{Action, Change, DeleteData, Disposal, Impact, PLAN_FORMAT, Plan, Removal};
 pub use problem::{Located, Problem, Source, SourceId, Sources, Span, nearest};
 pub use secret::Secret;
-pub use state::{Applied, Presence, Record, Retention, STATE_FORMAT, Secrets, State, Update};
+pub use state::{Applied, Phase, Presence, Record, Retention, STATE_FORMAT, Secrets, State, Update};
 pub use template::{Part, Reference, Template};
 
 /// Any JSON value.

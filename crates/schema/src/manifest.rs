@@ -154,3 +154,30 @@ pub fn group_and_kind(object: &Json) -> (&str, &str) {
     let version = object["apiVersion"].as_str().unwrap_or_default();
     (version.rsplit_once('/').map_or("", |(group, _)| group), object["kind"].as_str().unwrap_or_default())
 }
+
+/// The API groups of Kubernetes itself that have a dot in their names, without their `.k8s.io`.
+const BUILT_IN_GROUPS: [&str; 17] = [
+    "admissionregistration",
+    "apiextensions",
+    "apiregistration",
+    "authentication",
+    "authorization",
+    "certificates",
+    "coordination",
+    "discovery",
+    "events",
+    "flowcontrol.apiserver",
+    "internal.apiserver",
+    "networking",
+    "node",
+    "rbac.authorization",
+    "resource",
+    "scheduling",
+    "storage",
+];
+
+/// Whether an object is of a kind that was added to the cluster, and so is an operator's to look after.
+pub fn is_custom(object: &Json) -> bool {
+    let (group, _) = group_and_kind(object);
+    group.contains('.') && !group.strip_suffix(".k8s.io").is_some_and(|group| BUILT_IN_GROUPS.contains(&group))
+}

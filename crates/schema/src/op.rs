@@ -33,6 +33,9 @@ pub struct Op {
     /// Its data may not be deleted.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub protect: bool,
+    /// It is an object of manifests that have `protect: true`, and so holds data whatever the target shows.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub holds_data: bool,
     /// Deleting its data takes the ops that it comes after, so those are remembered while the data is kept.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub deletes_by_step: bool,
@@ -69,6 +72,7 @@ impl Op {
             needs,
             files: Vec::new(),
             protect: false,
+            holds_data: false,
             deletes_by_step: false,
             stored_in: None,
             identity: None,
@@ -82,6 +86,21 @@ impl Op {
 impl Op {
     pub fn is_image(&self) -> bool {
         [op_type::ENSURE_IMAGE, op_type::BUILD_IMAGE].contains(&self.op_type.as_str())
+    }
+
+    /// Whether it is a job that runs when it is named or scheduled, and not with a deploy.
+    pub fn runs_on_demand(&self) -> bool {
+        self.op_type == op_type::RUN_JOB && (self.spec["manual"] == true || !self.spec["schedule"].is_null())
+    }
+
+    /// Whether deleting it only drops its record, as for a generated password.
+    pub fn is_only_a_record(&self) -> bool {
+        self.op_type == op_type::ENSURE_SECRET || self.op_type == op_type::INVOKE_PROVIDER && !self.deletes_by_step
+    }
+
+    /// The Kubernetes object that it applies, if it applies one.
+    pub fn object(&self) -> Option<&Json> {
+        (self.op_type == op_type::APPLY_OBJECT).then(|| &self.spec["object"])
     }
 
     /// Makes an image's op stand for the image that gave `outputs`.

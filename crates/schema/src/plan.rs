@@ -31,6 +31,9 @@ pub struct Plan {
 pub struct Removal {
     pub op: OpId,
     pub disposal: Disposal,
+    /// Why something of it is kept, where its kind does not tell.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
 }
 
 /// What becomes of a recorded op that is no longer wanted.
@@ -41,7 +44,7 @@ pub enum Disposal {
     Delete,
     /// It is deleted from the target, and remembered for the sake of data that is kept.
     Retire,
-    /// It holds data, and stays.
+    /// It holds data, or what holds data needs it, and it stays.
     Keep,
     /// It is already gone, or goes with something else. Only its record is dropped.
     Forget,
@@ -85,6 +88,9 @@ pub struct Change {
     pub action: Action,
     pub details: Vec<String>,
     pub impact: Option<Impact>,
+    /// It deletes data on the way to what is declared.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub loses_data: bool,
     /// Keys that do not apply on this target, and the like.
     pub notes: Vec<String>,
 }

@@ -8,7 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Blob, Blobs, Deployment, Digest, Expr, History, Json, Name, Op, OpId, Outputs, Revision, Secret};
 
-pub const STATE_FORMAT: u32 = 1;
+/// Format 2 only adds to format 1, so one reader takes both. The number keeps a Shipway that knows no StatefulSets from
+/// starting a second server beside one.
+pub const STATE_FORMAT: u32 = 2;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct State {
@@ -49,6 +51,20 @@ pub struct Record {
     /// A later try that has not succeeded, with its outputs still empty. Some of it may be in the target.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub attempt: Option<Applied>,
+    /// No run has seen what was applied become ready. Read it through [`Self::phase`].
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unready: bool,
+}
+
+/// How far an op's latest spec has come.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Phase {
+    /// A run meant to carry it out. None of it, some of it or all of it is in the target.
+    Intended,
+    /// It is in the target, and may not work.
+    Applied,
+    /// A run has seen it work.
+    Ready,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -90,6 +106,8 @@ pub enum Presence {
 #[serde(rename_all = "lowercase")]
 pub enum Update {
     Record(Arc<Record>),
+    /// What was applied has become ready.
+    Ready(OpId),
     Forget(OpId),
     File(Digest, Blob),
     Secrets(Secrets),
@@ -111,6 +129,11 @@ impl State {
                     .into_iter()
                     .for_each(|old| self.history.replace(old, Some(&record), self.revision));
                 self.records.insert(record.op.id.clone(), record);
+            }
+            Update::Ready(op) => {
+                if let Some(record) = self.records.get_mut(&op) {
+                    Arc::make_mut(record).unready = false;
+                }
             }
             Update::Forget(op) => {
                 self.records.remove(&op).iter().for_each(|old| self.history.replace(old, None, self.revision))
@@ -161,6 +184,16 @@ impl State {
 }
 
 impl Record {
+    pub fn phase(&self) -> Phase {
+        if self.attempt.is_some() {
+            Phase::Intended
+        } else if self.unready {
+            Phase::Applied
+        } else {
+            Phase::Ready
+        }
+    }
+
     /// The latest spec of which something may be in the target.
     pub fn latest(&self) -> Option<&Applied> {
         self.attempt.as_ref().or(self.applied.as_ref())
