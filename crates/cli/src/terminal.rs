@@ -3,15 +3,25 @@
 use std::borrow::Cow;
 use std::fmt::Display;
 use std::io::{ErrorKind, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
 
-/// Writes a line of data. A reader that has left, such as `head`, ends the program quietly.
+static IS_UNREAD: AtomicBool = AtomicBool::new(false);
+
+/// Writes a line of data. That its reader has left, as `head` does, changes neither what a command does nor its exit code.
 pub(crate) fn print(line: impl Display) {
-    if let Err(error) = writeln!(std::io::stdout().lock(), "{line}") {
-        if error.kind() != ErrorKind::BrokenPipe {
+    match writeln!(std::io::stdout().lock(), "{line}") {
+        Ok(()) => {}
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => IS_UNREAD.store(true, Ordering::Relaxed),
+        Err(error) => {
             say(format!("error: cannot write the output: {error}"));
+            std::process::exit(1);
         }
-        std::process::exit(i32::from(error.kind() != ErrorKind::BrokenPipe));
     }
+}
+
+/// Whether the reader of the data has left, so that a command which only prints may as well end.
+pub(crate) fn is_unread() -> bool {
+    IS_UNREAD.load(Ordering::Relaxed)
 }
 
 /// Writes a line of progress. That nobody reads it is no reason to stop a deploy.

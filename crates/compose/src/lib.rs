@@ -17,7 +17,7 @@ mod variables;
 use shipway_schema::Json;
 
 pub use load::{Model, read};
-pub use project::{FILE_NAMES, files_in, is_compose};
+pub use project::{FILE_NAMES, files_in, is_compose, is_readable};
 pub use translate::{Translation, translate};
 
 fn text(value: &Json) -> &str {

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use shipway_dotenv::interpolate;
 use shipway_schema::SourceId;
+use shipway_yaml::Node;
 
 use crate::load::LIMITS;
 use crate::variables::{Scope, read_file};
@@ -47,16 +48,21 @@ pub fn is_compose(path: &Path) -> bool {
         && (name.contains("compose") || (has("services:") || has("include:")) && (!has("name:") || has_its_keys))
 }
 
+fn documents(file: &Path) -> Option<Vec<Node>> {
+    let text = shipway_stackfile::read_text(file, shipway_stackfile::MOST_BYTES).ok()?;
+    shipway_yaml::parse(text.trim_start_matches('\u{feff}'), SourceId::NONE, LIMITS, &mut Vec::new())
+}
+
+/// Whether a file is YAML, whatever other mistakes it has.
+pub fn is_readable(file: &Path) -> bool {
+    documents(file).is_some()
+}
+
 /// It is a variable in all files, so it is read before them. Their mistakes are reported when they are read for good.
 pub(crate) fn name(files: &[PathBuf], folder: &Path, scope: &Scope) -> String {
     let mut lookup = |name: &str| Some(scope.get(name)?.value.clone());
     let given = lookup(PROJECT_NAME).filter(|name| !name.is_empty());
-    let texts = files.iter().filter_map(|file| shipway_stackfile::read_text(file, shipway_stackfile::MOST_BYTES).ok());
-    let documents = texts
-        .filter_map(|text| {
-            shipway_yaml::parse(text.trim_start_matches('\u{feff}'), SourceId::NONE, LIMITS, &mut Vec::new())
-        })
-        .flatten();
+    let documents = files.iter().filter_map(|file| documents(file)).flatten();
     let written = documents
         .filter_map(|document| interpolate(document.get("name")?.text()?, &mut lookup).ok())
         .filter(|name| !name.is_empty());

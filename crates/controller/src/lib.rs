@@ -13,6 +13,7 @@ use kube::runtime::watcher;
 use kube::{Api, Client, Config, ResourceExt};
 use shipway_engine::{Request, Targets};
 use shipway_exec::{Result, ResultExt};
+use shipway_exec_kube::has_kubeconfig;
 
 use crate::shipment::{Shipment, resource};
 use crate::status::Reporter;
@@ -45,13 +46,13 @@ struct Due {
 
 /// Runs until it is told to end.
 pub async fn run(request: Request, targets: Targets) -> Result<()> {
-    let config = match &request.selection.place.context {
-        Some(context) => {
-            Config::from_kubeconfig(&KubeConfigOptions { context: Some(context.clone()), ..Default::default() })
-                .await
-                .cannot("find the cluster")?
-        }
-        None => Config::infer().await.cannot("find the cluster")?,
+    let context = request.selection.place.context.clone();
+    let config = if context.is_some() || has_kubeconfig() {
+        Config::from_kubeconfig(&KubeConfigOptions { context, ..Default::default() })
+            .await
+            .cannot("find the cluster")?
+    } else {
+        Config::incluster().cannot("find the cluster")?
     };
     let client = Client::try_from(config.clone()).cannot("reach the cluster")?;
     let controller =

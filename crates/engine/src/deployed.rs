@@ -71,7 +71,8 @@ impl Deployed {
             tokio::try_join!(read_state(&*self.backend), self.backend.observe(), self.sites.observe())?;
         let State { deployment, key, .. } = &self.state;
         if let Some(other) = stored.as_ref().map(|stored| &stored.deployment).filter(|other| *other != deployment) {
-            let message = format!("the state under this deployment's name is that of {} → {}", other.stack, other.environment);
+            let message =
+                format!("the state under this deployment's name is that of {} → {}", other.stack, other.environment);
             return Err(Error::refused(message)
                 .note("It was left as it is.")
                 .hint("restore each state under the name that it had"));
@@ -280,13 +281,7 @@ impl Deployed {
         goal.names.is_empty() && goal.layers.is_empty() && goal.held.is_empty() && self.state.is_ahead_of_its_revision()
     }
 
-    async fn execute(
-        &self,
-        prepared: Prepared,
-        project: &Project,
-        goal: &Goal,
-        is_round: bool,
-    ) -> (Report, State) {
+    async fn execute(&self, prepared: Prepared, project: &Project, goal: &Goal, is_round: bool) -> (Report, State) {
         let Prepared { plan, previewed, summary, moved, settings } = prepared;
         let settings = Settings { cancel: settings.cancel.child_token(), ..settings };
         let before = moved.as_ref().unwrap_or(&self.state);

@@ -61,7 +61,7 @@ pub(crate) fn check_renames(
                 "{new} was {old}, which is not deployed, while {} would be deleted",
                 change.op.entry()
             ))
-            .hint("correct `was`, or remove it")),
+            .hint("correct `was`, or leave out --delete-data")),
             None => Ok((new.clone(), format!("its `was` names {old}, which is not deployed, so it starts empty"))),
         }
     });

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use shipway_exec::{Connection, Rendered, ResultExt};
+use shipway_exec::{Connection, Error, Rendered, ResultExt};
 use shipway_planner::{BlockSchemas, Folder, Goal, Inputs, Lowered, PrepareResult, lower};
 use shipway_policy::Policy;
 use shipway_schema::package::{Packages, Resolution};
@@ -13,7 +13,7 @@ use shipway_schema::stack::{Catalog, Stack};
 use shipway_schema::{Blobs, Deployment, Digest, Kind, Name, Op, Problem, Secret, Sources, Span, State};
 use shipway_stackfile::{Commands, FileReader, Loaded, Selection, digest_build, read_secrets, read_vcs, secret_files};
 
-use crate::{Failure, Request, Targets, source};
+use crate::{Deployed, Failure, Request, Targets, source};
 
 /// How much of what a stack names to read.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -48,6 +48,8 @@ pub struct Project {
     pub(crate) files: Vec<PathBuf>,
     /// Its program was told that a value is not known, so it may have left something out.
     pub(crate) is_incomplete: bool,
+    /// Nothing says where the deployment is, so its place is only the default.
+    is_place_assumed: bool,
     /// Has the last word on each op.
     pub adjust: Option<Adjustment>,
     /// The ops of a saved plan or an earlier revision, in the place of the stack's.
@@ -224,11 +226,31 @@ impl Project {
     pub fn locate(request: &Request, targets: &Targets) -> Result<Self, Failure> {
         let selection = Selection { locate_only: true, ..request.selection.clone() };
         let (path, loaded) = source::load(request, &selection, targets)?;
-        match (loaded.problems.is_empty(), &selection.name) {
-            (true, _) => Self::new(request, targets, &path, loaded.stack, loaded.built_in),
-            (false, Some(_)) if request.file.is_none() => Self::new(request, targets, &path, None, loaded.built_in),
-            (false, _) => Err(Failure::Input(in_order(loaded.problems), loaded.sources)),
+        let stack = if loaded.problems.is_empty() {
+            loaded.stack
+        } else if selection.name.is_some()
+            && request.file.is_none()
+            && is_silent_on(&selection, &path, request, targets)?
+        {
+            None
+        } else {
+            return Err(Failure::Input(in_order(loaded.problems), loaded.sources));
+        };
+        let is_default = selection.environment.as_deref().is_none_or(|name| name == Deployment::DEFAULT_ENVIRONMENT);
+        let is_in_the_file = stack.is_some() && (is_default || source::has_environments(request));
+        let is_given = selection.target.is_some() || selection.place.context.is_some();
+        let project = Self::new(request, targets, &path, stack, loaded.built_in)?;
+        Ok(Self { is_place_assumed: !is_in_the_file && !is_given, ..project })
+    }
+
+    /// Refuses to report that there is nothing to remove, where the deployment may well be elsewhere.
+    pub fn require_found(&self, deployed: &Deployed) -> Result<(), Error> {
+        if !self.is_place_assumed || deployed.exists() || deployed.backend.has_leftovers(&deployed.state) {
+            return Ok(());
         }
+        let (Deployment { stack, environment }, looked_at) = (&deployed.state.deployment, deployed.backend.describe());
+        Err(Error::refused(format!("nothing says where {stack} → {environment} is, and {looked_at} does not have it"))
+            .hint("name its place with --target, and on a cluster --context; or run this beside its stack file"))
     }
 
     pub(crate) fn new(
@@ -272,6 +294,7 @@ impl Project {
             files: Vec::new(),
             packages: Packages::NONE,
             is_incomplete: false,
+            is_place_assumed: false,
             adjust: None,
             given: None,
             command: None,
@@ -410,6 +433,20 @@ impl Project {
             }))
             .collect()
     }
+}
+
+/// Whether there is no stack file, or a sound one that lacks the environment. A broken one may name another place, or
+/// protect something.
+fn is_silent_on(selection: &Selection, path: &Path, request: &Request, targets: &Targets) -> Result<bool, Error> {
+    if !source::has_environments(request) {
+        return Ok(false);
+    }
+    if path.symlink_metadata().is_err() {
+        return Ok(true);
+    }
+    let (_, as_asked) = source::load(request, selection, targets)?;
+    let (_, by_default) = source::load(request, &Selection { environment: None, ..selection.clone() }, targets)?;
+    Ok(as_asked.stack.is_none() && by_default.problems.is_empty())
 }
 
 /// Nothing of a stack is read or run once a package has reached too far.

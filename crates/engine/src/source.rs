@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
-use shipway_compose::{Translation, files_in, is_compose};
+use shipway_compose::{Translation, files_in, is_compose, is_readable};
 use shipway_exec::Error;
 use shipway_package::Fetcher;
 use shipway_schema::{Deployment, Json, Problem, Span, Template};
@@ -36,6 +36,11 @@ pub(crate) fn load(request: &Request, selection: &Selection, targets: &Targets) 
     let path = find_file(request.file.as_deref());
     let loaded = shipway_stackfile::load(&path, selection, &targets.names());
     Ok((path, loaded))
+}
+
+/// Whether what the request means can say where each environment is. A Compose file and a package take any name for one.
+pub(crate) fn has_environments(request: &Request) -> bool {
+    package_reference(request).is_none() && compose_files(request).is_none()
 }
 
 /// The Compose files that the request means, if it means any. A stack file beside them comes first.
@@ -87,8 +92,10 @@ fn compose(
         &Selection { as_package: environment.map(|name| (name, BTreeMap::new())), ..selection.clone() },
         &targets.names(),
     );
-    // To find the deployment, its name is enough.
-    loaded.problems.retain(|_| !selection.locate_only);
+    // To find the deployment, its name is enough. A file that cannot be read may have another.
+    if selection.locate_only && files.iter().all(|file| is_readable(file)) {
+        loaded.problems.clear();
+    }
     (stack, exposures, (model.folder.join(FILE_NAMES[0]), loaded))
 }
 

@@ -99,7 +99,8 @@ impl Summary {
 fn only_runs_jobs(plan: &Plan, changes: &[Change], goal: &Goal) -> bool {
     let named = plan.ops.iter().filter(|op| goal.names(&op.id) && op.runs_on_demand());
     let named: HashSet<_> = named.map(|op| op.id.entry()).collect();
-    let is_theirs = |op: &OpId| named.contains(op.entry()) || !DECLARED.iter().any(|kind| op.as_str().starts_with(kind));
+    let is_theirs =
+        |op: &OpId| named.contains(op.entry()) || !DECLARED.iter().any(|kind| op.as_str().starts_with(kind));
     !named.is_empty() && changes.iter().all(|change| !change.alters() || is_theirs(&change.op))
 }
 

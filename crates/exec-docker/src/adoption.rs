@@ -86,9 +86,7 @@ impl Engine {
         let all = self.compose_containers(project).await?;
         let holders =
             all.iter().filter(|container| !container.is_up() && container.volumes.iter().any(|held| held == volume));
-        try_join_all(holders.map(|container| self.remove(&container.id)).collect::<Vec<_>>())
-            .await
-            .map(drop)
+        try_join_all(holders.map(|container| self.remove(&container.id)).collect::<Vec<_>>()).await.map(drop)
     }
 
     /// The networks in which containers that are still Compose's have reached one of `predecessors`, each with the names
@@ -100,11 +98,14 @@ impl Engine {
     ) -> Result<BTreeMap<String, Vec<String>>> {
         let options = options_of(workload)?;
         let has_networks = options.network_mode.is_none() && !predecessors.is_empty();
-        let Some(project) = options.compose_project.as_ref().filter(|_| has_networks) else { return Ok(BTreeMap::new()) };
+        let Some(project) = options.compose_project.as_ref().filter(|_| has_networks) else {
+            return Ok(BTreeMap::new());
+        };
         let mut others = self.compose_containers(project).await?;
         others.retain(|other| predecessors.iter().all(|own| own.id != other.id));
         let is_shared = |network: &&String| {
-            !["bridge", "host", "none"].contains(&network.as_str()) && others.iter().any(|other| other.networks.contains(network))
+            !["bridge", "host", "none"].contains(&network.as_str())
+                && others.iter().any(|other| other.networks.contains(network))
         };
         let aliases = options.networks.values().flat_map(|network| network.aliases.clone());
         let names: Vec<_> = aliases.chain([workload.name.to_string()]).chain(options.container_name.clone()).collect();

@@ -68,7 +68,12 @@ impl BuildImage {
         self.0.images.remove(tag);
         // The tag would stand for files that the image does not have.
         if read_context(&self.0, spec, |context| context.digest()).await? != spec.content {
-            self.0.changing_slowly().await?.remove_image(tag, None::<RemoveImageOptions>, None).await.cannot("remove an image")?;
+            self.0
+                .changing_slowly()
+                .await?
+                .remove_image(tag, None::<RemoveImageOptions>, None)
+                .await
+                .cannot("remove an image")?;
             return Err(Error::failed(format!("files in {} changed while it was built", spec.source.context))
                 .hint("run it again; list files that keep changing, such as logs, in .dockerignore"));
         }

@@ -14,7 +14,14 @@ impl Engine {
         let mut connected = Vec::new();
         for (container, endpoint) in inspected.and_then(|network| network.containers).unwrap_or_default() {
             let name = endpoint.name.unwrap_or_else(|| container.clone());
-            if self.docker.inspect_container(&container, None).await.unless(404).cannot("look at a container")?.is_some() {
+            if self
+                .docker
+                .inspect_container(&container, None)
+                .await
+                .unless(404)
+                .cannot("look at a container")?
+                .is_some()
+            {
                 connected.push(name);
                 continue;
             }
@@ -53,10 +60,10 @@ impl Engine {
         let Some(network) = self.network().await?.filter(|network| network.is_owned) else { return Ok(()) };
         let name = &self.names.prefix;
         match self.try_remove_network(&network.id).await?.first() {
-            Some(container) => {
-                Err(Error::failed(format!("cannot remove the network {name}: the container {container} is connected to it"))
-                    .hint(format!("run `docker network disconnect {name} {container}`, and then this again")))
-            }
+            Some(container) => Err(Error::failed(format!(
+                "cannot remove the network {name}: the container {container} is connected to it"
+            ))
+            .hint(format!("run `docker network disconnect {name} {container}`, and then this again"))),
             None => Ok(()),
         }
     }

@@ -77,12 +77,18 @@ impl RunJob {
             };
             if let Err(error) = started {
                 // The engine may have started it, and only its answer was lost.
-                let state = engine.docker.inspect_container(&member.id, None).await.cannot(format_args!("start {title}"))?.state;
+                let state = engine
+                    .docker
+                    .inspect_container(&member.id, None)
+                    .await
+                    .cannot(format_args!("start {title}"))?
+                    .state;
                 if state.is_none_or(|state| state.running != Some(true)) {
                     return Ok(JobOutcome::Failed(error));
                 }
             }
-            outcome = engine.complete(&member.id, &member.title(title), run.timeout(), &|line| run.log(line), run).await;
+            outcome =
+                engine.complete(&member.id, &member.title(title), run.timeout(), &|line| run.log(line), run).await;
             if !matches!(outcome, JobOutcome::Succeeded(_)) {
                 break;
             }
@@ -122,9 +128,12 @@ impl Executor for RunJob {
         let containers = engine.containers().await?;
         let pods = Pod::of(&containers, run);
         let resumed = Self::resumable(&pods, &version, spec, run);
-        let earlier: Vec<_> = pods.iter().filter(|pod| resumed.is_none_or(|resumed| resumed.name != pod.name)).collect();
+        let earlier: Vec<_> =
+            pods.iter().filter(|pod| resumed.is_none_or(|resumed| resumed.name != pod.name)).collect();
         // A job that has left the stack may be this one under its old name.
-        let left = Pod::all(containers.iter().filter(|other| other.is_of_a_job() && run.is_undeclared(other.label(label::OP))));
+        let left = Pod::all(
+            containers.iter().filter(|other| other.is_of_a_job() && run.is_undeclared(other.label(label::OP))),
+        );
         self.await_earlier(&earlier.iter().copied().chain(&left).collect::<Vec<_>>(), &title, run).await?;
         engine.remove_pods(earlier).await?;
 
@@ -148,7 +157,9 @@ impl Executor for RunJob {
             }
         };
         match outcome {
-            JobOutcome::Succeeded(_) => engine.abort_pod(&pod, spec.workload.has_volume()).await.map(|()| Outputs::new()),
+            JobOutcome::Succeeded(_) => {
+                engine.abort_pod(&pod, spec.workload.has_volume()).await.map(|()| Outputs::new())
+            }
             JobOutcome::Failed(mut error) | JobOutcome::Overdue(mut error) => {
                 // Asked to stop, it might exit with 0, and the next run would take that for a success.
                 engine.abort_pod(&pod, false).await?;
@@ -191,10 +202,11 @@ impl Engine {
             }
         };
         let ended = async { tokio::join!(self.exit(container), follow).0.map(Some) };
-        let exit = match run.interruptible(async { tokio::time::timeout(timeout, ended).await.unwrap_or(Ok(None)) }).await {
-            Ok(exit) => exit,
-            Err(error) => return JobOutcome::Unobserved(error),
-        };
+        let exit =
+            match run.interruptible(async { tokio::time::timeout(timeout, ended).await.unwrap_or(Ok(None)) }).await {
+                Ok(exit) => exit,
+                Err(error) => return JobOutcome::Unobserved(error),
+            };
         // Following a log can miss the last lines of a container that ends quickly.
         let (followed, last) = (tail.lines(), self.tail(container).await);
         let shown = (0..=last.len()).rev().find(|&count| followed.ends_with(&last[..count])).unwrap_or_default();

@@ -54,7 +54,8 @@ impl Engine {
         if is_owned {
             return Ok(());
         }
-        let restored = if kind == "volume" { ". If it was restored from a copy, restore the state's volume too" } else { "" };
+        let restored =
+            if kind == "volume" { ". If it was restored from a copy, restore the state's volume too" } else { "" };
         Err(Error::refused(format!("the {kind} {name} exists, and is not this deployment's"))
             .hint(format!("Shipway does not touch what it does not own, so give the stack another name{restored}")))
     }
@@ -115,9 +116,11 @@ impl Engine {
         let read = async |reader: &str| self.download(reader, path, usize::MAX).await;
         let files = self.with_scratch(self.volume_mount(&name, role, folder, true), read).await?.unwrap_or_default();
         if role == role::STATE && volume.labels.is_empty() && !files.keys().any(|path| piece_at(path).is_some()) {
-            return Err(Error::refused(format!("the volume {name} was not made by Shipway, and has no state at its top"))
-                .note("It was left as it is.")
-                .hint("copy the state into it so that its folders 0 and 1 are at the top"));
+            return Err(Error::refused(format!(
+                "the volume {name} was not made by Shipway, and has no state at its top"
+            ))
+            .note("It was left as it is.")
+            .hint("copy the state into it so that its folders 0 and 1 are at the top"));
         }
         Ok(files)
     }

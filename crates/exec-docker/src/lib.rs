@@ -68,7 +68,12 @@ impl Target for DockerTarget {
         // By name, since a volume that was restored from a copy has no labels.
         let filters = Some([("name".to_owned(), vec![names::STATE_SUFFIX.to_owned()])].into());
         let listed = docker.list_volumes(Some(ListVolumesOptions { filters })).await.cannot("list volumes")?;
-        Ok(listed.volumes.iter().flatten().filter_map(|volume| Some((names::deployment_of(&volume.name)?, None))).collect())
+        Ok(listed
+            .volumes
+            .iter()
+            .flatten()
+            .filter_map(|volume| Some((names::deployment_of(&volume.name)?, None)))
+            .collect())
     }
 
     async fn connect(&self, connection: Connection) -> Result<Arc<dyn Backend>> {

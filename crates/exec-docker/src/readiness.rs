@@ -31,7 +31,8 @@ enum Try<'p> {
 /// To Compose, a service may do its work and end. One that should answer, or that the engine would start again, may not.
 pub(crate) fn may_end(spec: &ServiceSpec) -> bool {
     let is_published = spec.ports.values().any(|port| port.publish.is_some());
-    let is_one_shot = options_of(&spec.workload).is_ok_and(|options| options.is_standalone() && !options.always_restarts());
+    let is_one_shot =
+        options_of(&spec.workload).is_ok_and(|options| options.is_standalone() && !options.always_restarts());
     is_one_shot && spec.ready.is_none() && !is_published
 }
 
@@ -69,7 +70,8 @@ impl<'a> Readiness<'a> {
 
     /// How much longer a running pod must stay up because the engine has had to restart it.
     pub fn probation(&self, pod: &Pod) -> Duration {
-        let left = |vitals: &Vitals| probation_by_count(vitals.restarts).saturating_sub(vitals.uptime(self.engine.now()));
+        let left =
+            |vitals: &Vitals| probation_by_count(vitals.restarts).saturating_sub(vitals.uptime(self.engine.now()));
         pod.lasting().filter_map(Member::vitals).map(left).max().unwrap_or_default()
     }
 

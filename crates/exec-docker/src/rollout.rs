@@ -60,7 +60,8 @@ impl<'a> Rollout<'a> {
 
         // With nothing to go back to, those that only want it started need not wait until it is ready.
         if self.is_standalone && self.to_stop().is_empty() && survey.outgoing.is_empty() && survey.twins.is_empty() {
-            try_join_all(created.iter().map(|pod| engine.start_pod(pod, &self.readiness.title)).collect::<Vec<_>>()).await?;
+            try_join_all(created.iter().map(|pod| engine.start_pod(pod, &self.readiness.title)).collect::<Vec<_>>())
+                .await?;
             engine.unproven.insert(run.op().id.clone(), survey.probation());
             return self.give_container_name(&created).await;
         }
@@ -86,10 +87,14 @@ impl<'a> Rollout<'a> {
     async fn create(&self) -> Result<Vec<Pod>> {
         let (engine, survey, workload) = (self.engine, self.survey, &self.spec.workload);
         let earlier = survey.outgoing.iter().chain(&survey.stopped).chain(&survey.broken).flat_map(Pod::seen);
-        let compose_networks = engine.compose_networks(workload, &earlier.chain(&survey.twins).collect::<Vec<_>>()).await?;
+        let compose_networks =
+            engine.compose_networks(workload, &earlier.chain(&survey.twins).collect::<Vec<_>>()).await?;
         let create = async |&replica: &u32| {
             // Clients that keep an address, as nginx does, find the new pod where the old one was.
-            let vacated = survey.broken.iter().chain(self.to_stop().into_iter().filter(|pod| pod.op == self.run.op().id.as_str()));
+            let vacated = survey
+                .broken
+                .iter()
+                .chain(self.to_stop().into_iter().filter(|pod| pod.op == self.run.op().id.as_str()));
             let last = vacated.filter(|pod| pod.replica == replica).filter_map(|pod| pod.address).next_back();
             let wanted = last.filter(|address| self.serving().iter().all(|pod| pod.address != Some(*address)));
             let placement = Placement {
@@ -132,7 +137,9 @@ impl<'a> Rollout<'a> {
             engine.rename(pod, &pod.name).await?;
         }
         let old_selves = survey.rivals.iter().filter(|rival| self.run.is_undeclared(&rival.op));
-        engine.takeovers().keep_replaced(self.run.op().id.as_str(), own.into_iter().chain(old_selves).cloned().collect());
+        engine
+            .takeovers()
+            .keep_replaced(self.run.op().id.as_str(), own.into_iter().chain(old_selves).cloned().collect());
         Ok(())
     }
 
@@ -179,7 +186,11 @@ impl<'a> Rollout<'a> {
             let container = connected.id.clone();
             let leave = NetworkDisconnectRequest { container: container.clone(), force: None };
             engine.changing().await?.disconnect_network(network, leave).await?;
-            engine.changing().await?.connect_network(network, NetworkConnectRequest { container, endpoint_config }).await
+            engine
+                .changing()
+                .await?
+                .connect_network(network, NetworkConnectRequest { container, endpoint_config })
+                .await
         };
         let reconnected = reconnect.await;
         let thaw = async |member: &Member| engine.changing().await?.unpause_container(&member.id).await;
@@ -210,7 +221,9 @@ impl<'a> Rollout<'a> {
         match restore.await {
             Ok(()) if pods.is_empty() && twins.is_empty() => self.with_notes(error, self.serving()),
             Ok(()) => self.with_notes(error, &[]).note("The previous version was started again, and is serving."),
-            Err(second) => self.with_notes(error, &[]).note(format!("The previous version could not be brought back: {second}.")),
+            Err(second) => {
+                self.with_notes(error, &[]).note(format!("The previous version could not be brought back: {second}."))
+            }
         }
     }
 
@@ -221,11 +234,14 @@ impl<'a> Rollout<'a> {
         }
         run.progress("starting the previous version again");
         try_join_all(pods.iter().map(|pod| engine.start_pod(pod, &self.readiness.title)).collect::<Vec<_>>()).await?;
-        try_join_all(twins.iter().map(|twin| engine.start(&twin.id)).collect::<Vec<_>>()).await.cannot("start Compose's container")?;
+        try_join_all(twins.iter().map(|twin| engine.start(&twin.id)).collect::<Vec<_>>())
+            .await
+            .cannot("start Compose's container")?;
         let (own, others): (Vec<&Pod>, Vec<_>) = pods.iter().partition(|pod| pod.op == run.op().id.as_str());
         if let Some(spec) = run.recorded_spec::<ServiceSpec>() {
             let previous = Readiness::new(engine, &spec, run);
-            run.interruptible(try_join_all(own.iter().map(|pod| previous.confirm(pod, true)).collect::<Vec<_>>())).await?;
+            run.interruptible(try_join_all(own.iter().map(|pod| previous.confirm(pod, true)).collect::<Vec<_>>()))
+                .await?;
         }
         let others = others.iter().filter_map(|pod| pod.main()?.seen.as_ref());
         engine.stay_up(&others.chain(twins.iter().copied()).collect::<Vec<_>>()).await

@@ -111,8 +111,10 @@ impl Executor for EnsureService {
         self.check(spec, run)?;
         let containers = self.0.observed().containers.clone();
         let survey = Survey::new(&self.0, &containers, spec, run).await?;
-        if let Some(giver) = survey.rivals.iter().find(|rival| !run.is_undeclared(&rival.op) && !run.has_op(&rival.op)) {
-            let message = format!("{} wants a port that {} has, which this run leaves alone", run.op().description, giver.op);
+        if let Some(giver) = survey.rivals.iter().find(|rival| !run.is_undeclared(&rival.op) && !run.has_op(&rival.op))
+        {
+            let message =
+                format!("{} wants a port that {} has, which this run leaves alone", run.op().description, giver.op);
             return Err(Error::refused(message).hint("deploy the two together"));
         }
         let is_whole = survey.missing.is_empty() && survey.broken.is_empty() && survey.faults.is_empty();
@@ -126,7 +128,11 @@ impl Executor for EnsureService {
             Preview::new(Action::Create)
         } else {
             let details = differences(run);
-            Preview::new(Action::Update).details(if details.is_empty() && run.is_certain() { drift(&survey, run) } else { details })
+            Preview::new(Action::Update).details(if details.is_empty() && run.is_certain() {
+                drift(&survey, run)
+            } else {
+                details
+            })
         };
         let replaces = !survey.missing.is_empty() && !survey.outgoing.is_empty();
         preview.impact = replaces.then_some(if survey.stops_first { Impact::Downtime } else { Impact::RollingRestart });

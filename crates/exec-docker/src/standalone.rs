@@ -6,8 +6,7 @@
 use std::collections::BTreeMap;
 
 use bollard::models::{
-    ContainerCreateBody, EndpointSettings, NetworkCreateRequest, NetworkingConfig, PortBinding,
-    RestartPolicy,
+    ContainerCreateBody, EndpointSettings, NetworkCreateRequest, NetworkingConfig, PortBinding, RestartPolicy,
 };
 use bollard::query_parameters::{ListNetworksOptions, RenameContainerOptions};
 use shipway_exec::{Result, Run};
@@ -32,7 +31,8 @@ impl Engine {
     /// Each network that a container with these options is in, by its name in the engine.
     pub fn networks_of(&self, options: &ContainerOptions) -> Vec<(String, NetworkOptions)> {
         let usual = BTreeMap::from([("default".to_owned(), NetworkOptions::default())]);
-        let written = if options.networks.is_empty() && options.network_mode.is_none() { &usual } else { &options.networks };
+        let written =
+            if options.networks.is_empty() && options.network_mode.is_none() { &usual } else { &options.networks };
         let full = |name: &str, network: &NetworkOptions| match &network.external {
             Some(external) => external.clone(),
             None if name == "default" && !network.internal => self.names.prefix.clone(),
@@ -55,7 +55,9 @@ impl Engine {
                     labels: Some(self.names.labels(role::NETWORK)),
                     ..Default::default()
                 };
-                async { self.changing().await?.create_network(request).await }.await.cannot(format!("create the network {full}"))?;
+                async { self.changing().await?.create_network(request).await }
+                    .await
+                    .cannot(format!("create the network {full}"))?;
             }
         }
         Ok(())
@@ -97,7 +99,8 @@ impl Engine {
         }
         for (name, aliases) in placement.compose_networks {
             if networks.iter().all(|(own, _)| own != name) {
-                networks.push((name.clone(), EndpointSettings { aliases: Some(aliases.clone()), ..Default::default() }));
+                networks
+                    .push((name.clone(), EndpointSettings { aliases: Some(aliases.clone()), ..Default::default() }));
             }
         }
         let first = (!networks.is_empty()).then(|| networks.remove(0));

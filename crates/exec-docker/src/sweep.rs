@@ -39,10 +39,7 @@ impl Engine {
             [role::KEEPER, role::LOCK, role::PROBER].contains(&container.role())
                 || workloads.contains(container.label(label::OP))
         });
-        let mut leftovers = Leftovers {
-            containers: unused.into_iter().cloned().collect(),
-            ..Default::default()
-        };
+        let mut leftovers = Leftovers { containers: unused.into_iter().cloned().collect(), ..Default::default() };
         if live(state).next().is_none() {
             // The images stay through `down`, so that the next `up` builds nothing.
             return leftovers;

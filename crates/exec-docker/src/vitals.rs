@@ -29,7 +29,10 @@ impl Vitals {
         let state = inspected.state.unwrap_or_default();
         let was_stopped = matches!(state.exit_code, None | Some(0 | 137 | 143));
         Self {
-            aliases: networks.into_iter().map(|(name, endpoint)| (name, endpoint.aliases.unwrap_or_default())).collect(),
+            aliases: networks
+                .into_iter()
+                .map(|(name, endpoint)| (name, endpoint.aliases.unwrap_or_default()))
+                .collect(),
             restarts: inspected.restart_count.unwrap_or_default().try_into().unwrap_or_default(),
             started: state.started_at.and_then(|time| time.parse().ok()),
             finished: state.finished_at.and_then(|time| time.parse().ok()),
@@ -53,7 +56,10 @@ impl Vitals {
 
 impl Engine {
     /// The deployment's containers. Those of services that `is_wanted` have their vitals.
-    pub async fn containers_with_vitals(&self, is_wanted: impl Fn(&Container) -> bool + Sync) -> Result<Vec<Container>> {
+    pub async fn containers_with_vitals(
+        &self,
+        is_wanted: impl Fn(&Container) -> bool + Sync,
+    ) -> Result<Vec<Container>> {
         let inspect = async |mut container: Container| {
             if container.is_of_a_service() && is_wanted(&container) {
                 let inspected = self.docker.inspect_container(&container.id, None).await;

@@ -1,5 +1,7 @@
 //! Requests to one API server, in plain JSON.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Duration;
 
 use backon::{ExponentialBuilder, Retryable};
@@ -10,11 +12,14 @@ use jiff::Timestamp;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
 use shipway_exec::{Error, Result, ResultExt};
+use shipway_ops::lease::Heartbeat;
 use shipway_schema::{Digest, Filter, Json};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 const PAGE: usize = 2000;
 pub(crate) const MANAGER: &str = "shipway";
+/// The manager of what Shipway sets for a while, or sets back.
+pub(crate) const PATCHER: &str = "shipway-handover";
 
 #[derive(Clone)]
 pub(crate) struct Api {
@@ -23,6 +28,10 @@ pub(crate) struct Api {
     pub server: String,
     /// Of the server's address and its certificate authority.
     pub fingerprint: Digest,
+    /// No change is sent once its lock is lost.
+    heartbeat: Heartbeat,
+    /// How many seconds the server's clock is ahead of this machine's.
+    clock_lead: Arc<AtomicI64>,
 }
 
 /// Why a request failed.
@@ -114,6 +123,10 @@ pub(crate) fn uid(object: &Json) -> &str {
     object["metadata"]["uid"].as_str().unwrap_or_default()
 }
 
+pub(crate) fn namespace(object: &Json) -> &str {
+    object["metadata"]["namespace"].as_str().unwrap_or_default()
+}
+
 pub(crate) fn is_leaving(object: &Json) -> bool {
     !object["metadata"]["deletionTimestamp"].is_null()
 }
@@ -132,7 +145,9 @@ impl Api {
     pub async fn new(context: Option<&str>, user: Option<&str>) -> Result<Self> {
         let kubeconfig = match (Kubeconfig::read(), Config::incluster()) {
             (Ok(kubeconfig), _) => kubeconfig,
-            (Err(_), Ok(config)) if context.is_none() => return Self::with(config, "in-cluster", user),
+            (Err(_), Ok(config)) if context.is_none() && !has_kubeconfig() => {
+                return Self::with(config, "in-cluster", user);
+            }
             (Err(error), _) => {
                 return Err(Error::refused(format!("cannot read the kubeconfig: {}", without_excerpt(&error)))
                     .hint("KUBECONFIG names its files; the default is ~/.kube/config"));
@@ -165,7 +180,24 @@ impl Api {
         let fingerprint =
             Digest::of_parts(config.root_cert.iter().flatten().map(Vec::as_slice).chain([server.as_bytes()]));
         let client = ResultExt::cannot(crate::client::client(config), format!("use the context {context:?}"))?;
-        Ok(Self { client, context: context.to_owned(), server, fingerprint })
+        Ok(Self {
+            client,
+            context: context.to_owned(),
+            server,
+            fingerprint,
+            heartbeat: Heartbeat::default(),
+            clock_lead: Arc::default(),
+        })
+    }
+
+    pub fn fenced_by(self, heartbeat: Heartbeat) -> Self {
+        Self { heartbeat, ..self }
+    }
+
+    /// The time by the server's clock, to the second.
+    pub fn now(&self) -> Timestamp {
+        let lead = jiff::SignedDuration::from_secs(self.clock_lead.load(Ordering::Relaxed));
+        Timestamp::now().checked_add(lead).unwrap_or_else(|_| Timestamp::now())
     }
 
     /// Gives the answer, and the server's time.
@@ -180,12 +212,19 @@ impl Api {
             if body.is_some() { "content-type" } else { "accept" },
             body.map(|body| body.to_string().into_bytes()).unwrap_or_default(),
         );
+        let is_change = method != Method::GET && !path.contains("dryRun=All");
         let once = async || {
+            if is_change {
+                self.heartbeat.fence().await.map_err(Failure::unanswered)?;
+            }
             let request =
                 Request::builder().method(&method).uri(path).header(header, media_type).body(body.clone().into());
             let response = self.client.send(request.map_err(Failure::unanswered)?).await?;
             let date =
                 response.headers().get("date").and_then(|date| jiff::fmt::rfc2822::parse(date.to_str().ok()?).ok());
+            if let Some(date) = &date {
+                self.clock_lead.store(date.timestamp().duration_since(Timestamp::now()).as_secs(), Ordering::Relaxed);
+            }
             let (code, bytes) = (response.status(), response.into_body().collect().await?.to_bytes());
             tracing::trace!(%method, path, code = code.as_u16(), "request");
             if code.is_success() {
@@ -215,6 +254,12 @@ impl Api {
             if is_dry { "&dryRun=All" } else { "" }
         );
         Ok(self.dated(Method::PATCH, &path, "application/apply-patch+yaml", Some(object)).await?.0)
+    }
+
+    /// Sets some fields, as a manager other than the one that applies.
+    pub async fn patch(&self, path: &str, fields: &Json) -> Reply<Json> {
+        let path = format!("{path}?fieldManager={PATCHER}");
+        Ok(self.dated(Method::PATCH, &path, "application/merge-patch+json", Some(fields)).await?.0)
     }
 
     /// Every page of a list, and its version. `path` ends with its query, or with `?`.
@@ -249,6 +294,12 @@ impl Api {
         })
         .await
     }
+}
+
+/// Whether a kubeconfig was meant to be used. If that cannot be read, a pod's own cluster is not the one that was meant.
+pub fn has_kubeconfig() -> bool {
+    let is_named = std::env::var_os("KUBECONFIG").is_some_and(|files| !files.is_empty());
+    is_named || std::env::home_dir().is_some_and(|home| home.join(".kube/config").symlink_metadata().is_ok())
 }
 
 /// Gives each try a time limit, and tries again after a failure that passes.

@@ -8,21 +8,32 @@ use futures::FutureExt;
 use futures::future::{join_all, try_join_all};
 use http::Method;
 use serde_json::json;
-use shipway_exec::{Error, ErrorKind, Result, Run};
+use shipway_exec::{Error, ErrorKind, Permit, Result, Run};
 use shipway_schema::{Json, Outputs};
 
-use crate::api::{Failure, MANAGER, ReplyExt, is_leaving, name, text, uid};
+use crate::api::{Failure, ReplyExt, is_leaving, name, text, uid};
 use crate::cluster::{Cluster, annotation, annotation_of};
+use crate::holdings::is_data_by_kind;
 use crate::kinds::Served;
-use crate::verdict::{Verdict, Wanted, managers};
+use crate::verdict::{Verdict, Wanted};
 
 /// The verdicts on the objects of one op, and what they come to.
 #[derive(Default)]
 pub(crate) struct Survey {
     pub is_changed: bool,
+    /// How those that are there would change.
     pub details: Vec<String>,
+    /// The titles of those that are not there.
+    pub missing: Vec<String>,
     /// Of those that are unchanged.
     pub marks: Outputs,
+}
+
+impl Survey {
+    /// For an op that was deployed, so that what is missing was removed.
+    pub fn drift(&self) -> Vec<String> {
+        self.missing.iter().map(|title| format!("{title} was removed")).chain(self.details.clone()).collect()
+    }
 }
 
 pub(crate) fn rejected(what: impl std::fmt::Display, failure: &Failure) -> Error {
@@ -40,8 +51,11 @@ impl Cluster {
                     survey.marks.extend([wanted.mark(&live)]);
                     continue;
                 }
-                Ok(Verdict::Missing) => survey.details.push(format!("{} was removed", wanted.title())),
-                Ok(Verdict::Changed(_, told) | Verdict::Immutable(_, told)) => {
+                Ok(Verdict::Missing) => survey.missing.push(wanted.title()),
+                Ok(Verdict::Immutable(_, why)) => {
+                    survey.details.push(format!("{} is replaced: {}", wanted.title(), why.join(", ")))
+                }
+                Ok(Verdict::Changed(_, told)) => {
                     survey.details.push(format!("{}: {}", wanted.title(), told.join(", ")))
                 }
                 Ok(Verdict::Rejected(_, failure)) => refusals.push(rejected(wanted.title(), &failure)),
@@ -62,12 +76,12 @@ impl Cluster {
             Verdict::Missing => Cow::Borrowed(&wanted.body),
             Verdict::Changed(live, _) | Verdict::Rejected(live, _) => {
                 if !self.owner.owns(&live) {
-                    self.dismiss_managers(wanted).await?;
+                    self.begin_adopting(wanted).await?;
                 }
                 Cow::Owned(wanted.body_over(&live, self.owner.owns(&live), run))
             }
             Verdict::Immutable(live, _) => {
-                self.delete(&wanted.served, &live, run).await?;
+                self.delete(&wanted.served, &live, None, run).await?;
                 Cow::Borrowed(&wanted.body)
             }
         };
@@ -88,27 +102,6 @@ impl Cluster {
         Ok(applied)
     }
 
-    /// A field that the tool which made an adopted object still managed would stay when it is dropped from the file.
-    async fn dismiss_managers(&self, wanted: &Wanted) -> Result<()> {
-        let is_tool = |entry: &Json| {
-            entry["subresource"].is_null()
-                && ["kubectl", "helm", "kustomize", "before-first-apply"]
-                    .iter()
-                    .any(|tool| text(entry, "/manager").starts_with(tool))
-        };
-        let live = self.api.get(&wanted.path()).await.cannot(format!("read {}", wanted.title()))?;
-        // With no manager at all, the server would make one up for every field.
-        let own = json!({ "manager": MANAGER, "operation": "Apply", "apiVersion": wanted.served.api_version, "fieldsType": "FieldsV1", "fieldsV1": { "f:metadata": { "f:name": {} } } });
-        let kept: Vec<_> = managers(&live).iter().filter(|entry| !is_tool(entry)).cloned().collect();
-        let kept = if kept.iter().any(|entry| entry["manager"] == MANAGER) { kept } else { [kept, vec![own]].concat() };
-        let patch = json!({ "metadata": { "uid": uid(&live), "managedFields": kept } });
-        self.api
-            .dated(Method::PATCH, &wanted.path(), "application/merge-patch+json", Some(&patch))
-            .await
-            .cannot(format!("adopt {}", wanted.title()))
-            .map(drop)
-    }
-
     pub async fn ensure(&self, wanted: &Wanted, run: &Run<'_>) -> Result<Arc<Json>> {
         self.carry_out(wanted, self.verdict(wanted, run).await?, &wanted.title(), run).await
     }
@@ -120,7 +113,13 @@ impl Cluster {
     }
 
     /// Asks for this very object to be deleted, and no other that has taken its name. Gives whether it is still there.
-    pub async fn begin_delete(&self, served: &Served, live: &Json) -> Result<bool> {
+    ///
+    /// Every object is deleted through here, and one that stores data only with a `permit`. A namespace is asked for only
+    /// when it is empty.
+    pub async fn begin_delete(&self, served: &Served, live: &Json, permit: Option<&Permit>) -> Result<bool> {
+        if permit.is_none() && is_data_by_kind(live) && served.kind != "Namespace" && !is_leaving(live) {
+            return Err(Error::refused(format!("{} {} holds data, so it stays", served.kind, name(live))));
+        }
         let policy = if served.has_pods() && served.kind != "Pod" { "Foreground" } else { "Background" };
         let options = json!({ "preconditions": { "uid": uid(live) }, "propagationPolicy": policy });
         let deleted = self
@@ -134,8 +133,8 @@ impl Cluster {
     }
 
     /// Deletes an object, and waits until it is gone, with its pods.
-    pub async fn delete(&self, served: &Served, live: &Json, run: &Run<'_>) -> Result<()> {
-        if !self.begin_delete(served, live).await? {
+    pub async fn delete(&self, served: &Served, live: &Json, permit: Option<&Permit>, run: &Run<'_>) -> Result<()> {
+        if !self.begin_delete(served, live, permit).await? {
             return Ok(());
         }
         run.release_slot();
@@ -162,7 +161,7 @@ impl Cluster {
                 let message = format!("{} {} was not gone within {} s", served.kind, name(live), timeout.as_secs_f64());
                 return Err(Error::failed(message)
                     .note(format!("Its finalizers are {}.", still["metadata"]["finalizers"]))
-                    .hint("a claim stays while a pod uses it"));
+                    .hint("a claim stays while a pod uses it, and another object until its operator has let it go"));
             }
             tokio::time::sleep(pause).await;
             pause = (pause * 3 / 2).min(Duration::from_millis(300));
@@ -184,7 +183,7 @@ impl Cluster {
         let delete = async |live: &Json| {
             let served = Served::known(text(live, "/kind"));
             match self.still_of_op(&served, &self.owner.home, name(live), run).await? {
-                Some(live) => self.delete(&served, &live, run).await,
+                Some(live) => self.delete(&served, &live, None, run).await,
                 None => Ok(()),
             }
         };

@@ -1,20 +1,21 @@
 //! What the rest of Shipway sees of a deployment's one or two clusters.
 
 use futures::FutureExt;
-use futures::future::join_all;
+use futures::future::{join_all, try_join_all};
+use std::collections::BTreeMap;
 use std::sync::atomic::AtomicU8;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use async_trait::async_trait;
 use futures::stream::BoxStream;
 use shipway_exec::{
-    Backend, Connection, ExecRequest, ExecSession, Holder, Lock, LogLine, LogRequest, Result, Sites, Tunnel,
+    Backend, Connection, ExecRequest, ExecSession, Holder, Holding, Lock, LogLine, LogRequest, Result, Sites, Tunnel,
     WorkloadStatus,
 };
 use shipway_ops::Builder;
 use shipway_ops::lease::Heartbeat;
 use shipway_registry::Answer;
-use shipway_schema::{Site, State};
+use shipway_schema::{OpId, Record, Site, State};
 
 use crate::api::{Api, is_leaving, name};
 use crate::cluster::{Cluster, Memo, Owner, annotation, annotation_of, label, label_of, role};
@@ -37,21 +38,19 @@ pub(crate) struct Kube {
 impl Kube {
     pub async fn connect(connection: Connection, builder: Arc<dyn Builder>) -> Result<Self> {
         let (owner, place) = (Owner::new(&connection), &connection.place);
-        let main = Arc::new(Cluster::new(
-            Api::new(place.context.as_deref(), place.impersonate.as_deref()).await?,
-            owner.clone(),
-            true,
-        ));
+        let heartbeat = Heartbeat::default();
+        let api = Api::new(place.context.as_deref(), place.impersonate.as_deref()).await?;
+        let main = Arc::new(Cluster::new(api.fenced_by(heartbeat.clone()), owner.clone(), true));
         let infra = match place.infra_context.as_deref().filter(|context| *context != main.api.context) {
             Some(context) => {
                 let api = Api::new(Some(context), place.impersonate.as_deref()).await?;
                 let is_main = api.fingerprint == main.api.fingerprint;
-                Arc::new(Cluster::new(api, owner, is_main))
+                Arc::new(Cluster::new(api.fenced_by(heartbeat.clone()), owner, is_main))
             }
             None => Arc::clone(&main),
         };
         let identity = format!("{}/{}", main.identity().await?, main.owner.home);
-        let (heartbeat, tags, newest_slot, observed) = Default::default();
+        let (tags, newest_slot, observed) = Default::default();
         Ok(Self { connection, main, infra, builder, identity, heartbeat, tags, newest_slot, observed })
     }
 
@@ -103,7 +102,9 @@ impl Backend for Kube {
         self.main.forget_all();
         self.infra.forget_all();
         // Most stacks have these, and asking now saves a round trip. A failure is told to the op that needs the list.
-        let usual = join_all(["ConfigMap", "Deployment", "Service"].map(|kind| self.main.own(kind))).map(Ok);
+        let usual =
+            join_all(["ConfigMap", "Deployment", "StatefulSet", "Service", "Pod"].map(|kind| self.main.own(kind)))
+                .map(Ok);
         let (claims, locks, _) =
             tokio::try_join!(self.main.own("PersistentVolumeClaim"), self.main.own("Lease"), usual)?;
         // A claim among manifests has no generated password that could be lost with the state.
@@ -119,6 +120,15 @@ impl Backend for Kube {
 
     fn observed_data(&self) -> Vec<String> {
         self.observed().0.clone()
+    }
+
+    async fn holdings(&self, records: &[&Record]) -> Result<BTreeMap<OpId, Holding>> {
+        let ask = async |record: &Record| {
+            let cluster = if record.op.site == Site::Infra { &self.infra } else { &self.main };
+            Ok(cluster.holding(record).await?.map(|holding| (record.op.id.clone(), holding)))
+        };
+        let found: Result<Vec<_>> = try_join_all(records.iter().map(|record| ask(record)).collect::<Vec<_>>()).await;
+        Ok(found?.into_iter().flatten().collect())
     }
 
     /// A run sweeps before it frees the lock, so only one that was cut off leaves anything.

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::hash::Hash;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use serde_json::json;
@@ -10,6 +11,7 @@ use shipway_schema::{Deployment, Digest, Json};
 use tokio::sync::OnceCell;
 
 use crate::api::{Api, Failure, Reply, ReplyExt, encoded, text, uid};
+use crate::holdings::ClaimOwners;
 use crate::kinds::Served;
 use crate::mirror::{Mirror, View};
 use crate::verdict::Verdict;
@@ -21,6 +23,10 @@ pub(crate) mod label {
     pub const ROLE: &str = "shipway.dev/role";
     /// Tells deployments of one name in several namespaces apart, on what they make outside their own.
     pub const HOME: &str = "shipway.dev/home";
+    /// On the pod of a service that has a volume.
+    pub const HAS_DATA: &str = "shipway.dev/has-data";
+    /// On the pods that stand in while a Deployment is deleted and made again.
+    pub const STAND_IN: &str = "shipway.dev/stand-in";
 }
 
 pub(crate) mod annotation {
@@ -29,6 +35,10 @@ pub(crate) mod annotation {
     pub const DIGEST: &str = "shipway.dev/digest";
     /// On a namespace that was there before the deployment, and so outlives it.
     pub const ADOPTED: &str = "shipway.dev/adopted";
+    /// On a workload that was stopped for its successor: how many replicas it had.
+    pub const STOPPED: &str = "shipway.dev/stopped-replicas";
+    /// In milliseconds: the timeout that a Job was started with.
+    pub const TIMEOUT: &str = "shipway.dev/timeout";
     pub const HOLDER: &str = "shipway.dev/holder";
 }
 
@@ -125,6 +135,11 @@ pub(crate) struct Cluster {
     pub objections: Memo<Digest, Option<Failure>>,
     /// What this run has applied, by path. A mirror may not have seen it yet.
     pub applied: Mutex<HashMap<String, Arc<Json>>>,
+    /// By path: other tools' workloads as they were before this run adopted them.
+    pub adopted: Mutex<HashMap<String, Arc<Json>>>,
+    /// By namespace.
+    pub claim_owners: Memo<String, Result<Arc<ClaimOwners>>>,
+    has_looked_again: AtomicBool,
     version: OnceCell<Json>,
     identity: OnceCell<String>,
     pub scales_up: OnceCell<bool>,
@@ -133,13 +148,43 @@ pub(crate) struct Cluster {
 impl Cluster {
     pub fn new(api: Api, owner: Owner, is_main: bool) -> Self {
         let (groups, mirrors, verdicts, objections, applied, version, identity, scales_up) = Default::default();
-        Self { api, owner, is_main, groups, mirrors, verdicts, objections, applied, version, identity, scales_up }
+        let (adopted, claim_owners, has_looked_again) = Default::default();
+        Self {
+            api,
+            owner,
+            is_main,
+            adopted,
+            claim_owners,
+            has_looked_again,
+            groups,
+            mirrors,
+            verdicts,
+            objections,
+            applied,
+            version,
+            identity,
+            scales_up,
+        }
     }
 
     pub fn forget_all(&self) {
         self.groups.forget(|_| true);
-        self.mirrors.forget(|_| true);
         self.verdicts.forget(|_| true);
+        self.claim_owners.forget(|_| true);
+        self.forget_objects();
+        self.has_looked_again.store(false, Ordering::Relaxed);
+    }
+
+    /// Makes the next lists fresh ones, once for all who ask at the end of a run.
+    pub fn look_again(&self) {
+        if !self.has_looked_again.swap(true, Ordering::Relaxed) {
+            self.forget_objects();
+        }
+    }
+
+    fn forget_objects(&self) {
+        self.mirrors.forget(|_| true);
+        self.applied.lock().unwrap_or_else(PoisonError::into_inner).clear();
     }
 
     pub async fn version(&self) -> Result<&Json> {

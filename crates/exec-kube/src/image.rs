@@ -150,8 +150,13 @@ impl Kube {
 
     /// That of most nodes. One who may not list them goes by the API server's.
     async fn platform(&self) -> Result<String> {
-        let nodes =
-            Served { api_version: "v1".into(), kind: "Node".into(), plural: "nodes".into(), is_namespaced: false };
+        let nodes = Served {
+            api_version: "v1".into(),
+            kind: "Node".into(),
+            plural: "nodes".into(),
+            is_namespaced: false,
+            has_status: false,
+        };
         let nodes = self
             .main
             .mirror(&nodes, "", View::Foreign)

@@ -22,6 +22,7 @@ use tokio_util::task::AbortOnDropHandle;
 use crate::api::{Failure, Reply, ReplyExt, encoded, is_leaving, items, name, text};
 use crate::cluster::{Cluster, annotation, annotation_of, label, label_of, role};
 use crate::kinds::Served;
+use crate::pods::is_of;
 
 fn is_serving(pod: &Json) -> bool {
     pod["status"]["phase"] == "Running" && shipway_readiness::verdict(pod) == Readiness::Ready
@@ -68,10 +69,7 @@ impl Cluster {
             .await
             .cannot("list pods")?;
         let named = pods.into_iter().filter_map(|mut pod| {
-            let (owner, hash) = (text(&pod, "/metadata/ownerReferences/0/name"), label_of(&pod, "pod-template-hash"));
-            let workload = workloads
-                .iter()
-                .find(|workload| owner == name(workload) || owner == format!("{}-{hash}", name(workload)))?;
+            let workload = workloads.iter().find(|workload| is_of(&pod, workload))?;
             pod["metadata"]["labels"][label::NAME] = name(workload).into();
             Some(pod)
         });

@@ -3,65 +3,75 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use shipway_exec::{ErrorKind, Executor, Preview, Result, Run};
-use shipway_ops::workload::{differences, preview_job};
+use shipway_exec::{Executor, Preview, Result, Run};
+use shipway_ops::workload::{JobOutcome, differences, preview_job};
 use shipway_readiness::Verdict as Readiness;
 use shipway_schema::spec::{JobSpec, op_type};
 use shipway_schema::{Action, Json, Outputs, Retention};
 
-use crate::api::is_leaving;
+use crate::api::{is_leaving, name, uid};
 use crate::apply::Survey;
 use crate::backend::Kube;
+use crate::cluster::{annotation, annotation_of, label, label_of};
+use crate::completion::{is_running, own_timeout};
 use crate::service::Objects;
 use crate::verdict::{Verdict, Wanted};
 
 pub(crate) struct RunJob(pub Arc<Kube>);
 
+fn title(spec: &JobSpec) -> String {
+    format!("job {:?}", spec.workload.name.as_str())
+}
+
 impl RunJob {
-    async fn run_once(&self, spec: &JobSpec, job: &Wanted, run: &Run<'_>) -> Result<()> {
-        let (cluster, title) = (&self.0.main, format!("job {:?}", spec.workload.name.as_str()));
+    async fn run_once(&self, spec: &JobSpec, mut job: Wanted, run: &Run<'_>) -> Result<()> {
+        let (cluster, title) = (&self.0.main, title(spec));
         let is_asked_again = run.is_named() && (spec.manual || spec.schedule.is_some());
         // The Job of a run that was cut off is awaited. It must not run twice.
-        let is_resumable = |live: &Json| match shipway_readiness::verdict(live) {
-            _ if !run.resumes() || is_leaving(live) || !job.has_digest(live) || live["spec"]["suspend"] == true => {
-                false
-            }
-            Readiness::Ready => !is_asked_again,
-            verdict => matches!(verdict, Readiness::Pending(_)),
+        let is_resumable = |live: &Json| {
+            let has_succeeded = !is_leaving(live) && shipway_readiness::verdict(live) == Readiness::Ready;
+            job.has_digest(live) && (is_running(live) || has_succeeded && run.resumes() && !is_asked_again)
         };
         let verdict = match cluster.claim(&job.served, &job.namespace, job.name(), run).await? {
             Some(live) if is_resumable(&live) => Verdict::Unchanged(live),
             Some(live) => Verdict::Immutable(live, Vec::new()),
             None => Verdict::Missing,
         };
-        let live = cluster.carry_out(job, verdict, &title, run).await?;
-        let show = |line: &str| run.log(line);
-        let completing = cluster.complete(
-            &job.served,
-            Arc::clone(&live),
-            spec.workload.name.as_str(),
-            &title,
-            run.timeout(),
-            &show,
-            run,
-        );
-        match run.interruptible(completing).await {
-            Err(error) if error.kind == ErrorKind::Interrupted => {
-                run.warn(format!("{title} goes on in the cluster"), &[]);
-                Err(error)
-            }
-            Err(error) => {
-                // One that has not ended by itself must not go on unseen, nor pass for a success later.
-                let now = cluster.api.get(&job.path()).await.unwrap_or_default();
-                if !error.message.contains("exited with code")
-                    && !matches!(shipway_readiness::verdict(&now), Readiness::Failed(_))
-                {
-                    cluster.begin_delete(&job.served, &live).await?;
-                }
-                Err(error)
-            }
-            Ok(_) => Ok(()),
+        // A job that has left the stack may be this one under its old name.
+        let mut earlier = cluster.own("Job").await?;
+        earlier.retain(|other| {
+            let op = annotation_of(other, annotation::OP);
+            let is_replaced = matches!(&verdict, Verdict::Immutable(live, _) if uid(live) == uid(other));
+            is_replaced || !label_of(other, label::NAME).is_empty() && run.is_undeclared(op)
+        });
+        cluster.await_earlier(earlier, &title, run).await?;
+
+        // It is no part of the digest, since another timeout is no reason to run again.
+        job.body["metadata"]["annotations"][annotation::TIMEOUT] = run.timeout().as_millis().to_string().into();
+        let live = cluster.carry_out(&job, verdict, &title, run).await?;
+        let timeout = own_timeout(&live).unwrap_or_default().max(run.timeout());
+        let outcome = cluster.complete_job(live, &title, timeout, run).await?;
+        if let JobOutcome::Unobserved(_) = outcome {
+            run.warn(format!("{title} goes on in the cluster"), &[]);
         }
+        outcome.into_result().map(drop)
+    }
+
+    /// Deletes the op's Job and CronJob, or only the latter, once what they have started has ended.
+    async fn remove(&self, spec: &JobSpec, objects: &[Arc<Json>], run: &Run<'_>) -> Result<()> {
+        let cluster = &self.0.main;
+        if objects.is_empty() {
+            return Ok(());
+        }
+        let mut jobs = cluster.own("Job").await?;
+        jobs.retain(|job| {
+            let owner = &job["metadata"]["ownerReferences"][0];
+            objects
+                .iter()
+                .any(|object| uid(object) == uid(job) || owner["kind"] == "CronJob" && owner["name"] == name(object))
+        });
+        cluster.await_earlier(jobs, &title(spec), run).await?;
+        cluster.delete_all(objects, run).await
     }
 }
 
@@ -92,7 +102,7 @@ impl Executor for RunJob {
                 Survey { is_changed: true, ..Survey::default() }
             };
             if preview.action == Action::None && (survey.is_changed || !stale.is_empty()) {
-                let told = Some(differences(run)).filter(|told| !told.is_empty()).unwrap_or(survey.details);
+                let told = Some(differences(run)).filter(|told| !told.is_empty()).unwrap_or_else(|| survey.drift());
                 preview = if run.was_deployed() {
                     Preview::new(Action::Update).details(told)
                 } else {
@@ -109,14 +119,14 @@ impl Executor for RunJob {
         let Objects { contents, workload, routes } = self.0.make(run, |maker| maker.job(spec)).await?;
         let mut marks = cluster.ensure_all(&contents, run).await?;
         marks.extend(cluster.ensure_all(&routes, run).await?);
-        cluster.delete_all(&cluster.others_of_op(&["CronJob"], &routes, run).await?, run).await?;
+        self.remove(spec, &cluster.others_of_op(&["CronJob"], &routes, run).await?, run).await?;
         if preview_job(spec, spec.manual || spec.schedule.is_some(), run)?.action != Action::None {
-            self.run_once(spec, &workload, run).await?;
+            self.run_once(spec, workload, run).await?;
         }
         Ok(if spec.schedule.is_some() { marks } else { Outputs::new() })
     }
 
-    async fn delete(&self, _: &JobSpec, run: &Run<'_>) -> Result<()> {
-        self.0.main.delete_all(&self.0.main.others_of_op(&["Job", "CronJob"], &[], run).await?, run).await
+    async fn delete(&self, spec: &JobSpec, run: &Run<'_>) -> Result<()> {
+        self.remove(spec, &self.0.main.others_of_op(&["Job", "CronJob"], &[], run).await?, run).await
     }
 }

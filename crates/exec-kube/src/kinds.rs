@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use serde_json::json;
-use shipway_exec::Result;
+use shipway_exec::{Error, Result};
 use shipway_schema::Json;
+use shipway_schema::manifest::group_and_kind;
 
-use crate::api::{Reply, ReplyExt, encoded, items, text};
+use crate::api::{Reply, ReplyExt, encoded, is_leaving, items, name, text};
 use crate::cluster::Cluster;
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -15,6 +16,8 @@ pub(crate) struct Served {
     pub kind: String,
     pub plural: String,
     pub is_namespaced: bool,
+    /// Whether a controller writes its status apart from its spec. It is not asked of the kinds that Shipway uses.
+    pub has_status: bool,
 }
 
 /// The kinds that Shipway itself uses, which it need not ask about.
@@ -52,6 +55,7 @@ impl Served {
             kind: kind.into(),
             plural: plural.into(),
             is_namespaced: kind != "Namespace",
+            has_status: false,
         }
     }
 
@@ -89,11 +93,17 @@ impl Cluster {
                 !text(resource, "/name").contains('/')
                     && ["list", "delete"].iter().all(|verb| items(&resource["verbs"]).contains(&json!(verb)))
             });
+            let has_status = |plural: &str| {
+                items(&listed["resources"])
+                    .iter()
+                    .any(|other| text(other, "/name").strip_suffix("/status") == Some(plural))
+            };
             let served = stored.map(|resource| Served {
                 api_version: api_version.to_owned(),
                 kind: text(resource, "/kind").to_owned(),
                 plural: text(resource, "/name").to_owned(),
                 is_namespaced: resource["namespaced"] == true,
+                has_status: has_status(text(resource, "/name")),
             });
             Ok(Arc::new(served.collect()))
         };
@@ -108,5 +118,40 @@ impl Cluster {
         }
         let group = self.served_in(api_version).await.cannot(format!("look up the kinds of {api_version}"))?;
         Ok(group.iter().find(|served| served.kind == kind).cloned())
+    }
+
+    /// Where an object that was deployed earlier is served today. It outlives the version that it was written in.
+    pub async fn served_today(&self, object: &Json) -> Result<Option<Served>> {
+        let (group, kind) = group_and_kind(object);
+        if let Some(served) = self.served(object).await? {
+            return Ok(Some(served));
+        }
+        if group.is_empty() {
+            return Ok(None);
+        }
+        let what = format!("look up the versions of {group}");
+        let listed =
+            self.api.get(&format!("/apis/{}", encoded(group))).await.unless(&[404]).cannot(&what)?.unwrap_or_default();
+        for version in items(&listed["versions"]) {
+            let kinds = self.served_in(text(version, "/groupVersion")).await.cannot(&what)?;
+            if let Some(served) = kinds.iter().find(|served| served.kind == kind) {
+                return Ok(Some(served.clone()));
+            }
+        }
+        // With no version served, its objects are still stored, and cannot be reached.
+        let definitions = self.api.list("/apis/apiextensions.k8s.io/v1/customresourcedefinitions?", true).await;
+        let (definitions, _) = definitions.unless(&[403]).cannot("list definitions")?.unwrap_or_default();
+        for name in definitions.iter().map(name).filter(|name| name.split_once('.').is_some_and(|(_, of)| of == group))
+        {
+            let path = format!("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{}", encoded(name));
+            let definition = self.api.get(&path).await.unless(&[404]).cannot("read a definition")?.unwrap_or_default();
+            if definition["spec"]["names"]["kind"] == kind && !is_leaving(&definition) {
+                return Err(Error::failed(format!(
+                    "the cluster serves no version of the kind {kind}, so its objects cannot be reached"
+                ))
+                .hint(format!("set `served: true` on a version of the definition {name}")));
+            }
+        }
+        Ok(None)
     }
 }

@@ -1,12 +1,16 @@
 //! Deploys to Kubernetes: services, jobs and providers' steps as workloads, and any manifests as they are.
 
+mod adoption;
 mod api;
 mod apply;
 mod backend;
 mod client;
 mod cluster;
+mod completion;
 mod config;
 mod diagnose;
+mod handover;
+mod holdings;
 mod image;
 mod inspect;
 mod job;
@@ -17,7 +21,9 @@ mod namespace;
 mod object;
 mod patch;
 mod pod;
+mod pods;
 mod render;
+mod rollout;
 mod service;
 mod state;
 mod step;
@@ -34,6 +40,8 @@ use async_trait::async_trait;
 use shipway_exec::{Backend, Connection, Rendered, Result, Target};
 use shipway_ops::Builder;
 use shipway_schema::{Deployment, Json, Plan, Secret};
+
+pub use api::has_kubeconfig;
 
 /// The target `kube`.
 pub struct KubeTarget {

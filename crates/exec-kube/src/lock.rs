@@ -55,9 +55,9 @@ impl Kube {
             let asked = SystemTime::now();
             match api.send(Method::POST, &served.collection(&owner.home), Some(&body)).await {
                 Ok(taken) => {
-                    return Ok(self
-                        .heartbeat
-                        .hold(Held { api: api.clone(), path, uid: uid(&taken).to_owned() }, asked));
+                    // Renewing is how the fence learns whether the lock is still held.
+                    let api = api.clone().fenced_by(Default::default());
+                    return Ok(self.heartbeat.hold(Held { api, path, uid: uid(&taken).to_owned() }, asked));
                 }
                 Err(failure) if failure.code == 409 => self.free_if_dead(&path).await?,
                 Err(failure) if failure.code == 404 || failure.message.contains("being terminated") => {

@@ -82,6 +82,10 @@ impl Objects {
         self.by_name.values().cloned().collect()
     }
 
+    pub fn select(&self, is_wanted: impl Fn(&Json) -> bool) -> Vec<Arc<Json>> {
+        self.by_name.values().filter(|object| is_wanted(object)).cloned().collect()
+    }
+
     pub fn owned_by(&self, uid: &str) -> Vec<Arc<Json>> {
         self.by_owner.get(uid).into_iter().flat_map(BTreeMap::values).cloned().collect()
     }

@@ -113,7 +113,7 @@ impl Cluster {
             return Ok(Some("it was there before".into()));
         }
         Ok(match self.tenant(namespace).await {
-            Ok(None) => self.begin_delete(&served, &live).await.map(|_| None)?,
+            Ok(None) => self.begin_delete(&served, &live, None).await.map(|_| None)?,
             Ok(Some(tenant)) => Some(format!("it still has {tenant}")),
             Err(failure) => Some(format!("what it has cannot be told: {}", failure.message)),
         })

@@ -8,18 +8,21 @@ use data_encoding::BASE64;
 use futures::FutureExt;
 use serde_json::json;
 use shipway_exec::{Error, Executor, Preview, Result, Run};
+use shipway_ops::workload::STAYS_UP;
 use shipway_readiness::Verdict as Readiness;
-use shipway_schema::manifest::{ObjectSpec, group_and_kind};
+use shipway_schema::manifest::{ObjectSpec, group_and_kind, is_custom};
 use shipway_schema::spec::op_type;
 use shipway_schema::{Action, Impact, Json, Output, Outputs, Retention, Site, reveal};
 
+use crate::adoption::cannot_adopt;
 use crate::api::{ReplyExt, is_leaving, items, name, text};
 use crate::apply::{passes, rejected};
 use crate::cluster::Cluster;
+use crate::holdings::is_data_by_kind;
 use crate::kinds::Served;
-use crate::mirror::View;
 use crate::patch::merge;
-use crate::verdict::{Verdict, Wanted};
+use crate::pods::is_server;
+use crate::verdict::{Verdict, Wanted, managers};
 use crate::wait::{Wait, await_routes, is_routed};
 
 pub(crate) struct ApplyObject {
@@ -29,15 +32,8 @@ pub(crate) struct ApplyObject {
 /// The output that tells which cluster an infra object went to.
 const SITE: &str = ".site";
 
-pub(crate) fn holds_data(object: &Json) -> bool {
-    let takes_its_claims = object["spec"]["persistentVolumeClaimRetentionPolicy"]["whenDeleted"] == "Delete";
-    takes_its_claims
-        || matches!(
-            group_and_kind(object),
-            ("", "PersistentVolumeClaim" | "PersistentVolume" | "Namespace")
-                | ("apiextensions.k8s.io", "CustomResourceDefinition")
-        )
-}
+/// How long a new object's operator is given to show that it has seen it.
+const FIRST_STATUS: Duration = Duration::from_secs(10);
 
 /// The object as written, without what only stands in for a value that the cluster fills in.
 pub(crate) fn body(spec: &ObjectSpec) -> Json {
@@ -85,49 +81,126 @@ impl ApplyObject {
         Ok(Some((SITE.into(), site)))
     }
 
-    async fn allow_replacing(&self, spec: &ObjectSpec, live: &Json, why: &[String], run: &Run<'_>) -> Result<()> {
+    /// Refuses what may never be replaced. Gives why replacing it deletes data, if it does.
+    async fn check_replacing(
+        &self,
+        spec: &ObjectSpec,
+        live: &Json,
+        why: &[String],
+        run: &Run<'_>,
+    ) -> Result<Option<String>> {
+        let (cluster, title) = (&self.cluster, format!("{} ({})", run.op().description, spec.origin));
         if is_leaving(live) {
-            return Ok(());
+            return Ok(None);
         }
-        let refusal = || {
-            Error::refused(format!(
-                "{} ({}) would have to be deleted and made again: {}",
-                run.op().description,
-                spec.origin,
-                why.join(", ")
-            ))
-        };
+        let refusal = || Error::refused(format!("{title} would have to be deleted and made again: {}", why.join(", ")));
         if spec.never_replaced {
             return Err(refusal().hint("its entry has force: false"));
         }
-        if live["kind"] == "CustomResourceDefinition" && self.cluster.defines_foreign_objects(live).await? {
-            return Err(refusal()
-                .note("That would delete objects of its kind that are not this deployment's.")
-                .hint("delete those first"));
+        if !cluster.owner.owns(live) && is_server(live) {
+            return Err(cannot_adopt(&title, why));
         }
-        if holds_data(live) && !run.may_delete_data() {
-            return Err(refusal()
-                .note("That deletes its data.")
-                .hint(format!("unless it is protected, --delete-data={} allows it", run.op().id.entry())));
+        if let Some(object) = cluster.defined_by(live).await? {
+            let note = format!("That would delete {object} too.");
+            return Err(refusal().note(note).hint("write those fields as they are in the cluster"));
         }
-        if live["kind"] == "PersistentVolumeClaim" {
-            let pods = self
-                .cluster
-                .mirror(&Served::known("Pod"), &spec.namespace, View::All)
-                .await
-                .cannot("list pods")?
-                .now()
-                .all();
-            let mounts = |pod: &&Arc<Json>| {
-                items(&pod["spec"]["volumes"])
-                    .iter()
-                    .any(|volume| text(volume, "/persistentVolumeClaim/claimName") == name(live))
-            };
-            if let Some(pod) = pods.iter().find(mounts) {
-                return Err(refusal()
-                    .note(format!("The pod {} has it mounted.", name(pod)))
-                    .hint("run `shipway down` first"));
+        if live["kind"] == "PersistentVolumeClaim"
+            && run.may_delete_data()
+            && let Some(pod) = cluster.user_of(live).await?
+        {
+            return Err(refusal().note(format!("The pod {pod} has it mounted.")).hint("run `shipway down` first"));
+        }
+        // To replace a Job is how it is run again.
+        let is_job = group_and_kind(live) == ("batch", "Job");
+        let is_protected = run.is_data_by_protection().then(|| "it is protected".to_owned());
+        Ok(if is_job { None } else { cluster.why_data(live).await?.or(is_protected) })
+    }
+
+    /// Deletes the object once it may go: a Job when it has ended, and what holds data with a permit.
+    async fn remove(&self, served: &Served, live: Json, holds_data: bool, run: &Run<'_>) -> Result<()> {
+        let (cluster, live) = (&self.cluster, Arc::new(live));
+        let permit = if holds_data { Some(run.permit()?) } else { None };
+        if group_and_kind(&live) == ("batch", "Job") {
+            cluster.await_earlier(vec![Arc::clone(&live)], &run.op().description, run).await?;
+        }
+        cluster.delete(served, &live, permit.as_ref(), run).await
+    }
+
+    /// An operator writes a status soon after it has seen its object. Until then, nothing tells that it is not ready.
+    async fn await_first_status(&self, served: &Served, live: Arc<Json>, run: &Run<'_>) -> Result<Arc<Json>> {
+        let has_status = |object: &Json| managers(object).iter().any(|entry| entry["subresource"] == "status");
+        if has_status(&live) {
+            return Ok(live);
+        }
+        run.release_slot();
+        run.progress("waiting for its first status");
+        let (deadline, mut watched) =
+            (Instant::now() + FIRST_STATUS.min(run.timeout()), self.cluster.watch(served, live).await?);
+        while !has_status(&watched.object()) {
+            if Instant::now() > deadline {
+                let seconds = FIRST_STATUS.min(run.timeout()).as_secs_f64();
+                run.warn(format!("no operator gave it a status within {seconds} s; going on without one"), &[]);
+                break;
             }
+            watched.changed().await?;
+        }
+        Ok(watched.object())
+    }
+
+    /// `is_unproven` if no run has seen it ready as it is now.
+    async fn await_ready(&self, spec: &ObjectSpec, is_unproven: bool, run: &Run<'_>) -> Result<()> {
+        let Some(served) = self.cluster.served(&spec.object).await?.filter(|served| !served.is_only_data()) else {
+            return Ok(());
+        };
+        let namespace = if served.is_namespaced { spec.namespace.as_str() } else { "" };
+        let Some(live) = self.cluster.latest(&served, namespace, name(&spec.object)).await? else { return Ok(()) };
+        if is_held_back(spec) {
+            return Ok(());
+        }
+        // Many classes bind a claim only once a pod wants it, and that pod's wait tells how it went.
+        if served.kind == "PersistentVolumeClaim" && live["status"]["phase"] != "Lost" {
+            return Ok(());
+        }
+        // With no probe, a pod is ready the moment that it starts. As a service's must, it has to stay up for a while.
+        let has_probe = items(&live["spec"]["template"]["spec"]["containers"])
+            .iter()
+            .any(|container| !container["readinessProbe"].is_null());
+        let title = format!("{} ({})", run.op().description, spec.origin);
+        let is_new = is_unproven || !self.cluster.is_ready(&Wait::new(&served, Arc::clone(&live), &title, run)).await?;
+        let has_operator = served.has_status && is_custom(&spec.object);
+        let live = if is_unproven && has_operator && run.is_awaited() {
+            self.await_first_status(&served, live, run).await?
+        } else {
+            live
+        };
+        let must_stay_up = is_new && served.api_version == "apps/v1" && !has_probe && live["spec"]["replicas"] != 0;
+        let ready_since = Mutex::new(None);
+        let judge = |object: &Json| {
+            let (verdict, mut since) =
+                (shipway_readiness::verdict(object), ready_since.lock().unwrap_or_else(PoisonError::into_inner));
+            *since = (verdict == Readiness::Ready).then(|| since.unwrap_or_else(Instant::now));
+            if must_stay_up && since.is_some_and(|since| since.elapsed() < STAYS_UP) {
+                Readiness::Pending("it must stay up".into())
+            } else {
+                verdict
+            }
+        };
+        let live = match self.cluster.wait(Wait { judge: &judge, ..Wait::new(&served, live, &title, run) }, run).await {
+            Ok(live) => live,
+            Err(unready) => {
+                let path = served.path(namespace, name(&spec.object));
+                return Err(self.cluster.give_back(unready.into(), &served, &path, run).await);
+            }
+        };
+        if is_new && !must_stay_up && is_routed(&served, &live) && run.is_awaited() {
+            await_routes(run).await?;
+        }
+        if served.kind == "CustomResourceDefinition" && run.was_executed() {
+            let group = format!("{}/", text(&spec.object, "/spec/group"));
+            self.cluster.groups.forget(|version| version.starts_with(&group));
+            self.cluster.mirrors.forget(|(served, ..)| {
+                served.api_version.starts_with(&group) && served.kind == text(&spec.object, "/spec/names/kind")
+            });
         }
         Ok(())
     }
@@ -136,9 +209,15 @@ impl ApplyObject {
     fn is_over(spec: &ObjectSpec, run: &Run<'_>) -> bool {
         let is_same = run.recorded_spec::<ObjectSpec>().is_some_and(|recorded| recorded.object == spec.object);
         run.was_deployed()
-            && run.record().is_some_and(|record| record.attempt.is_none())
+            && !run.is_unfinished()
             && (spec.once || is_same && !spec.object["spec"]["ttlSecondsAfterFinished"].is_null())
     }
+}
+
+/// Whether the file itself says that it does not run.
+fn is_held_back(spec: &ObjectSpec) -> bool {
+    let (fields, kind) = (&spec.object["spec"], group_and_kind(&spec.object));
+    kind == ("apps", "Deployment") && fields["paused"] == true || kind == ("batch", "Job") && fields["suspend"] == true
 }
 
 fn unknown_kind(spec: &ObjectSpec) -> Error {
@@ -157,7 +236,7 @@ impl Executor for ApplyObject {
     const OP_TYPE: &'static str = op_type::APPLY_OBJECT;
 
     fn retention(&self, spec: &ObjectSpec) -> Retention {
-        if holds_data(&spec.object) { Retention::Data } else { Retention::Nothing }
+        if is_data_by_kind(&spec.object) { Retention::Data } else { Retention::Nothing }
     }
 
     async fn preview(&self, spec: &ObjectSpec, run: &Run<'_>) -> Result<Preview> {
@@ -185,7 +264,8 @@ impl Executor for ApplyObject {
                 {
                     return Err(rejected(format!("{} ({})", wanted.title(), spec.origin), &failure));
                 }
-                let has_claims = !spec.object["spec"]["volumeClaimTemplates"].is_null() && !holds_data(&spec.object);
+                let has_claims =
+                    !spec.object["spec"]["volumeClaimTemplates"].is_null() && !is_data_by_kind(&spec.object);
                 let notes = Vec::from_iter(has_claims.then(|| {
                     "the claims that it makes are its own: they outlive it, and `--delete-data` too".to_owned()
                 }));
@@ -203,14 +283,11 @@ impl Executor for ApplyObject {
             }
             Verdict::Unchanged(live) => Preview::unchanged([wanted.mark(&live)].into_iter().chain(site).collect()),
             Verdict::Changed(_, details) => Preview::new(Action::Update).details(details),
-            Verdict::Immutable(live, why) => {
-                self.allow_replacing(spec, &live, &why, run).await?;
-                let lost = holds_data(&live).then_some("its data is deleted");
-                Preview {
-                    impact: Some(Impact::Downtime).filter(|_| wanted.served.has_pods() && wanted.served.kind != "Job"),
-                    ..Preview::new(Action::Replace).details(why).details(lost)
-                }
-            }
+            Verdict::Immutable(live, why) => Preview {
+                loss: self.check_replacing(spec, &live, &why, run).await?,
+                impact: Some(Impact::Downtime).filter(|_| wanted.served.has_pods() && wanted.served.kind != "Job"),
+                ..Preview::new(Action::Replace).details(why)
+            },
             Verdict::Rejected(_, failure) if spec.kind_may_change || passes(&failure) => {
                 Preview::new(Action::Update).details(["it can be checked only once what it stands on is deployed"])
             }
@@ -235,92 +312,63 @@ impl Executor for ApplyObject {
         let verdict = match cluster.verdict(&wanted, run).await? {
             Verdict::Unchanged(failed) if wanted.served.kind == "Job" => Verdict::Immutable(failed, Vec::new()),
             Verdict::Immutable(live, why) => {
-                self.allow_replacing(spec, &live, &why, run).await.map(|()| Verdict::Immutable(live, why))?
+                let holds_data = self.check_replacing(spec, &live, &why, run).await?.is_some();
+                self.remove(&wanted.served, Json::clone(&live), holds_data, run).await?;
+                Verdict::Missing
             }
             verdict => verdict,
         };
         let live = cluster.carry_out(&wanted, verdict, &format!("{} ({})", wanted.title(), spec.origin), run).await?;
         // Nothing would tell a later run that such a one had failed, so it is recorded only once it is ready.
         if spec.once || !spec.object["spec"]["ttlSecondsAfterFinished"].is_null() {
-            run.interruptible(Executor::ready(self, spec, run)).await?;
+            run.interruptible(self.await_ready(spec, true, run)).await?;
         }
         Ok([wanted.mark(&live)].into_iter().chain(self.site(run).await?).collect())
     }
 
     async fn ready(&self, spec: &ObjectSpec, run: &Run<'_>) -> Result<()> {
-        let Some(served) = self.cluster.served(&spec.object).await?.filter(|served| !served.is_only_data()) else {
-            return Ok(());
-        };
-        let namespace = if served.is_namespaced { spec.namespace.as_str() } else { "" };
-        let Some(live) = self.cluster.latest(&served, namespace, name(&spec.object)).await? else { return Ok(()) };
-        // Many classes bind a claim only once a pod wants it, and that pod's wait tells how it went.
-        if served.kind == "PersistentVolumeClaim" && live["status"]["phase"] != "Lost" {
+        self.await_ready(spec, !run.was_ready(), run).await
+    }
+
+    async fn recheck(&self, spec: &ObjectSpec, run: &Run<'_>) -> Result<()> {
+        if !is_server(&spec.object) || is_held_back(spec) || spec.once {
             return Ok(());
         }
-        // With no probe, a pod is ready the moment that it starts. As a service's must, it has to stay up for a while.
-        let has_probe = items(&live["spec"]["template"]["spec"]["containers"])
-            .iter()
-            .any(|container| !container["readinessProbe"].is_null());
-        // A run that was stopped may have left the rollout to this one.
-        let is_new = run.was_executed() || shipway_readiness::verdict(&live) != Readiness::Ready;
-        let must_stay_up = is_new && served.api_version == "apps/v1" && !has_probe && live["spec"]["replicas"] != 0;
-        let ready_since = Mutex::new(None);
-        let judge = |object: &Json| {
-            let (verdict, mut since) =
-                (shipway_readiness::verdict(object), ready_since.lock().unwrap_or_else(PoisonError::into_inner));
-            *since = (verdict == Readiness::Ready).then(|| since.unwrap_or_else(Instant::now));
-            if must_stay_up && since.is_some_and(|since| since.elapsed() < Duration::from_secs(2)) {
-                Readiness::Pending("it must stay up".into())
-            } else {
-                verdict
-            }
-        };
-        let title = format!("{} ({})", run.op().description, spec.origin);
-        let live = self
-            .cluster
-            .wait(Wait { served: &served, live, title: &title, timeout: run.timeout(), judge: &judge }, run)
-            .await?;
-        if is_new && !must_stay_up && is_routed(&served, &live) && run.is_awaited() {
-            await_routes(run).await?;
-        }
-        if served.kind == "CustomResourceDefinition" && run.was_executed() {
-            let group = format!("{}/", text(&spec.object, "/spec/group"));
-            self.cluster.groups.forget(|version| version.starts_with(&group));
-            self.cluster.mirrors.forget(|(served, ..)| {
-                served.api_version.starts_with(&group) && served.kind == text(&spec.object, "/spec/names/kind")
-            });
-        }
-        Ok(())
+        self.cluster.recheck(&spec.object, &spec.namespace, &run.op().description, run).await
     }
 
     async fn delete(&self, spec: &ObjectSpec, run: &Run<'_>) -> Result<()> {
         self.site(run).await?;
         let cluster = &self.cluster;
-        let Some(served) = cluster.served(&spec.object).await? else { return Ok(()) };
+        let Some(served) = cluster.served_today(&spec.object).await? else { return Ok(()) };
         let Some(live) = cluster.still_of_op(&served, &spec.namespace, name(&spec.object), run).await? else {
             return Ok(());
         };
-        match served.kind.as_str() {
-            "Namespace" if holds_data(&live) => cluster.remove_namespace(&live, run).await,
-            "CustomResourceDefinition" if holds_data(&live) && cluster.defines_foreign_objects(&live).await? => {
-                run.warn("it stays, since it defines objects that are not this deployment's", &[]);
-                Ok(())
-            }
-            _ => cluster.delete(&served, &live, run).await,
+        if group_and_kind(&live) == ("", "Namespace") {
+            return cluster.remove_namespace(&live, run).await;
         }
+        if let Some(object) = cluster.defined_by(&live).await? {
+            run.warn(format!("it stays, since {object} would go with it"), &[]);
+            return Ok(());
+        }
+        // It may have come to hold data since the plan was made.
+        let holds_data = cluster.why_data(&live).await?.is_some();
+        self.remove(&served, live, holds_data, run).await
     }
 }
 
 impl Cluster {
-    async fn defines_foreign_objects(&self, definition: &Json) -> Result<bool> {
+    /// If `definition` is that of a kind, an object of that kind which is not being deleted.
+    async fn defined_by(&self, definition: &Json) -> Result<Option<String>> {
         let spec = &definition["spec"];
-        let Some(version) = items(&spec["versions"]).iter().find(|version| version["served"] == true) else {
-            return Ok(false);
-        };
+        let is_definition = group_and_kind(definition) == ("apiextensions.k8s.io", "CustomResourceDefinition");
+        let served = items(&spec["versions"]).iter().find(|version| is_definition && version["served"] == true);
+        let Some(version) = served else { return Ok(None) };
         let path =
             format!("/apis/{}/{}/{}?", text(spec, "/group"), text(version, "/name"), text(spec, "/names/plural"));
         let (objects, _) =
             self.api.list(&path, true).await.cannot(format!("list the objects of {}", name(definition)))?;
-        Ok(objects.iter().any(|object| !is_leaving(object) && !self.owner.owns(object)))
+        let staying = objects.iter().find(|object| !is_leaving(object));
+        Ok(staying.map(|object| format!("the {} {}", text(spec, "/names/kind"), name(object))))
     }
 }

@@ -1,30 +1,30 @@
-//! Keeps a service's Deployment, Service and Ingresses as its spec says, and backs out of a rollout that fails.
+//! Keeps a service's workload, Service and Ingresses as its spec says. This file tells what must change; `rollout` changes it.
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures::future::try_join_all;
-use http::Method;
-use serde_json::json;
-use shipway_exec::{Error, ErrorKind, Executor, Preview, Result, Run};
+use shipway_exec::{Error, Executor, Preview, Result, Run};
 use shipway_ops::workload::{check_service, differences};
-use shipway_readiness::Verdict as Readiness;
 use shipway_schema::spec::{ServiceSpec, op_type};
 use shipway_schema::{Action, Impact, Json, Output, Outputs};
 
-use crate::api::{ReplyExt, items, name, text};
+use crate::adoption::cannot_adopt;
+use crate::api::is_leaving;
 use crate::apply::Survey;
 use crate::backend::Kube;
 use crate::cluster::{annotation, annotation_of};
-use crate::kinds::Served;
+use crate::handover::Predecessor;
 use crate::mirror::View;
+use crate::pods::keeps_crashing;
+use crate::rollout::Rollout;
 use crate::verdict::{Verdict, Wanted};
-use crate::wait::await_routes;
+use crate::wait::Wait;
 use crate::workloads::{Made, Maker};
 
 pub(crate) struct EnsureService(pub Arc<Kube>);
 
-/// The output that holds the last Deployment that became ready.
+/// The output that holds the last workload that became ready.
 const PROVEN: &str = ".proven";
 const ROUTES: [&str; 2] = ["Service", "Ingress"];
 
@@ -53,74 +53,64 @@ impl Kube {
     }
 }
 
+fn title(spec: &ServiceSpec) -> String {
+    format!("service {:?}", spec.workload.name.as_str())
+}
+
+fn proven<'r>(run: &Run<'r>) -> Option<&'r Json> {
+    Some(&run.recorded_outputs()?.get(PROVEN)?.value)
+}
+
 impl EnsureService {
-    /// Deployments of other services that are going away, and have a claim of this one's mounted.
-    async fn rivals(&self, spec: &ServiceSpec, run: &Run<'_>) -> Result<Vec<Arc<Json>>> {
-        let claims: Vec<_> = spec
-            .workload
-            .containers()
-            .flat_map(|container| container.volumes.values())
-            .map(|volume| volume.name.expose())
-            .collect();
-        let shares = |other: &Json| {
-            items(&other["spec"]["template"]["spec"]["volumes"])
-                .iter()
-                .any(|volume| claims.contains(&text(volume, "/persistentVolumeClaim/claimName")))
-        };
-        let all = if claims.is_empty() { Vec::new() } else { self.0.main.own("Deployment").await? };
-        Ok(all
-            .into_iter()
-            .filter(|other| {
-                name(other) != spec.workload.name.as_str()
-                    && shares(other)
-                    && run.is_undeclared(annotation_of(other, annotation::OP))
-            })
-            .collect())
+    async fn objects(&self, spec: &ServiceSpec, run: &Run<'_>) -> Result<Objects> {
+        self.0.make(run, |maker| maker.service(spec)).await
     }
 
-    async fn roll_out(&self, deployment: &Wanted, title: &str, run: &Run<'_>) -> Result<Arc<Json>> {
+    /// Where a value is not known yet, only refuses names that are another's.
+    async fn survey(&self, all: &[Wanted], run: &Run<'_>) -> Result<Survey> {
         let cluster = &self.0.main;
-        let mut verdict = cluster.verdict(deployment, run).await?;
-        if let Verdict::Changed(live, _) | Verdict::Rejected(live, _) = &verdict
-            && live["spec"]["strategy"]["type"] != deployment.body["spec"]["strategy"]["type"]
-        {
-            // Settings of the old strategy that the server has filled in would make the new one invalid.
-            let strategy = json!({ "spec": { "strategy": { "type": deployment.body["spec"]["strategy"]["type"], "rollingUpdate": null } } });
-            cluster
-                .api
-                .dated(Method::PATCH, &deployment.path(), "application/merge-patch+json", Some(&strategy))
-                .await
-                .cannot(format!("update {title}"))?;
-            verdict = Verdict::Changed(Arc::clone(live), Vec::new());
+        if run.is_certain() {
+            return cluster.survey(all, run).await;
         }
-        let live = cluster.carry_out(deployment, verdict, title, run).await?;
-        run.interruptible(cluster.await_ready(&deployment.served, Arc::clone(&live), title, run)).await.map(|()| live)
+        let claims = all.iter().map(|wanted| cluster.claim(&wanted.served, &wanted.namespace, wanted.name(), run));
+        let found = try_join_all(claims.collect::<Vec<_>>()).await?;
+        let foreign =
+            all.iter().zip(found).filter(|(_, live)| live.as_ref().is_some_and(|live| !cluster.owner.owns(live)));
+        let details =
+            foreign.map(|(wanted, _)| format!("{}: adopted, or replaced if it must be", wanted.title())).collect();
+        Ok(Survey { is_changed: true, details, ..Survey::default() })
     }
 
-    /// Otherwise a version that failed would keep restarting, and might go live later with nobody watching.
-    async fn back_out(&self, error: Error, failed: &Wanted, title: &str, run: &Run<'_>) -> Error {
-        let proven = run.recorded_outputs().and_then(|outputs| outputs.get(PROVEN)).filter(|_| run.was_deployed());
-        let Some(proven) = proven.filter(|proven| proven.value != failed.body && error.kind != ErrorKind::Interrupted)
-        else {
-            return error;
-        };
+    /// Whether the workload that is there gets new pods.
+    async fn restarts(&self, spec: &ServiceSpec, workload: &Wanted, survey: &Survey, run: &Run<'_>) -> Result<bool> {
         let cluster = &self.0.main;
-        let previous = Wanted::at_home(&cluster.owner, proven.value.clone(), run);
-        run.progress("going back to the previous version");
-        let restore = async {
-            let live = cluster.api.get(&previous.path()).await.cannot("read it")?;
-            let live = cluster.carry_out(&previous, Verdict::Changed(Arc::new(live), Vec::new()), title, run).await?;
-            run.interruptible(cluster.await_ready(&previous.served, live, title, run)).await
+        let Some(live) = cluster.claim(&workload.served, &workload.namespace, workload.name(), run).await? else {
+            return Ok(false);
         };
-        error.note(match restore.await {
-            Ok(()) if failed.body["spec"]["strategy"]["type"] == "Recreate" => {
-                // It is back, even if this wait is interrupted.
-                drop(await_routes(run).await);
-                "The previous version was started again, and is serving.".into()
+        if run.is_certain()
+            && let Verdict::Immutable(live, why) = cluster.verdict(workload, run).await?
+        {
+            if !cluster.owner.owns(&live) && !is_leaving(&live) && spec.workload.has_volume() {
+                return Err(cannot_adopt(&workload.title(), &why));
             }
-            Ok(()) => "The previous version is still serving.".into(),
-            Err(second) => format!("The previous version could not be brought back: {second}."),
-        })
+            return Ok(true);
+        }
+        let is_changed = proven(run).is_none_or(|old| old["spec"]["template"] != workload.body["spec"]["template"]);
+        Ok(is_changed
+            || !cluster.owner.owns(&live)
+            || survey.details.iter().any(|detail| detail.contains("spec.template")))
+    }
+
+    async fn is_crashing(&self, workload: &Wanted) -> Result<bool> {
+        Ok(self.0.main.pods_of(&workload.body).await?.iter().flatten().any(|pod| keeps_crashing(pod)))
+    }
+}
+
+fn succession(old: &Predecessor, new: &Wanted) -> String {
+    if old.is_another_ops {
+        format!("takes over from {}", annotation_of(&old.live, annotation::OP))
+    } else {
+        format!("{} is replaced by {}", old.title(), new.title())
     }
 }
 
@@ -131,103 +121,96 @@ impl Executor for EnsureService {
 
     async fn preview(&self, spec: &ServiceSpec, run: &Run<'_>) -> Result<Preview> {
         check_service(spec, run)?;
-        let cluster = &self.0.main;
-        let Objects { contents, workload, routes } = self.0.make(run, |maker| maker.service(spec)).await?;
-        let (proven, stale) =
-            (Output::plain(workload.body.clone()), cluster.others_of_op(&ROUTES, &routes, run).await?);
-        let live = cluster.find(&workload.served, &workload.namespace, workload.name(), View::Own).await?;
-        let template = |body: &Json| body["spec"]["template"].clone();
-        let restarts = live.is_some()
-            && run
-                .recorded_outputs()
-                .and_then(|outputs| outputs.get(PROVEN))
-                .is_none_or(|old| template(&old.value) != template(&proven.value));
+        let (cluster, Objects { contents, workload, routes }) = (&self.0.main, self.objects(spec, run).await?);
+        let has_stale_routes = !cluster.others_of_op(&ROUTES, &routes, run).await?.is_empty();
         let all: Vec<_> = [workload].into_iter().chain(routes).chain(contents).collect();
-        let mut survey = if run.is_certain() {
-            cluster.survey(&all, run).await?
-        } else {
-            try_join_all(
-                all.iter()
-                    .map(|wanted| cluster.claim(&wanted.served, &wanted.namespace, wanted.name(), run))
-                    .collect::<Vec<_>>(),
-            )
-            .await?;
-            Survey { is_changed: true, ..Survey::default() }
-        };
-        let is_unfinished = run.record().is_some_and(|record| record.attempt.is_some());
-        let mut preview = if !survey.is_changed && stale.is_empty() && !is_unfinished {
-            survey.marks.insert(PROVEN.into(), proven);
-            Preview::unchanged(survey.marks)
+        let (workload, mut survey) = (&all[0], self.survey(&all, run).await?);
+        let mut predecessors = cluster.predecessors(workload, spec.workload.name.as_str(), run).await?;
+        let is_crashing = self.is_crashing(workload).await?;
+        let is_settled = !survey.is_changed && !has_stale_routes && !is_crashing && !run.is_unfinished();
+        // One that has left the stack and has been stopped already only waits to be removed.
+        predecessors.retain(|old| !old.is_another_ops || old.live["spec"]["replicas"] != 0);
+
+        let mut preview = if is_settled && predecessors.is_empty() {
+            survey.marks.insert(PROVEN.into(), Output::plain(workload.body.clone()));
+            Preview::unchanged(std::mem::take(&mut survey.marks))
         } else if !run.was_deployed() {
-            Preview::new(Action::Create)
-                .details(survey.details.into_iter().filter(|detail| detail.contains(": adopted")))
+            Preview::new(Action::Create).details(&survey.details)
         } else {
-            let is_drift = survey.details.iter().any(|detail| detail.contains("spec.template"));
-            let told = [
+            survey.missing.retain(|title| predecessors.is_empty() || *title != workload.title());
+            let causes = [
                 differences(run),
-                survey.details,
-                Vec::from_iter(is_unfinished.then(|| "its last deploy did not finish".into())),
+                survey.drift(),
+                Vec::from_iter(is_crashing.then(|| "a pod keeps crashing".into())),
+                Vec::from_iter(run.is_unfinished().then(|| "its last deploy did not finish".into())),
             ];
-            let impact = if spec.workload.has_volume() { Impact::Downtime } else { Impact::RollingRestart };
-            Preview {
-                impact: (restarts || is_drift).then_some(impact),
-                ..Preview::new(Action::Update)
-                    .details(told.into_iter().find(|told| !told.is_empty()).unwrap_or_default())
-            }
+            Preview::new(Action::Update).details(causes.into_iter().find(|told| !told.is_empty()).unwrap_or_default())
         };
-        for rival in self.rivals(spec, run).await?.iter().filter(|_| preview.action != Action::None).collect::<Vec<_>>()
-        {
-            preview.details.push(format!("takes over from {}", annotation_of(rival, annotation::OP)));
-            preview.impact = Some(Impact::Downtime);
+        if preview.action != Action::None {
+            let in_place = if spec.workload.has_volume() { Impact::Downtime } else { Impact::RollingRestart };
+            let in_place = self.restarts(spec, workload, &survey, run).await?.then_some(in_place);
+            let of = |old: &Predecessor| if old.shares_data { Impact::Downtime } else { Impact::RollingRestart };
+            preview.impact = predecessors.iter().map(of).chain(in_place).max();
+            preview.details.extend(predecessors.iter().map(|old| succession(old, workload)));
         }
-        preview.notes.extend(
-            spec.ports
-                .values()
-                .any(|port| port.publish.is_some())
-                .then(|| "on a cluster, `publish` is the local port of `shipway forward`".into()),
-        );
+        if spec.ports.values().any(|port| port.publish.is_some()) {
+            preview.notes.push("on a cluster, `publish` is the local port of `shipway forward`".into());
+        }
         Ok(preview)
     }
 
     async fn execute(&self, spec: &ServiceSpec, run: &Run<'_>) -> Result<Outputs> {
-        let (cluster, title) = (&self.0.main, format!("service {:?}", spec.workload.name.as_str()));
-        let Objects { contents, workload, routes } = self.0.make(run, |maker| maker.service(spec)).await?;
-        // A Service that exists keeps its ports until the pods that have the new ones are ready.
-        let is_new =
-            cluster.find(&routes[0].served, &routes[0].namespace, routes[0].name(), View::Own).await?.is_none();
+        let (cluster, service) = (&self.0.main, &spec.workload.name);
+        let Objects { contents, workload, routes } = self.objects(spec, run).await?;
+        // A Service that exists keeps its ports and its pods until the new ones are ready.
+        let is_new = cluster.claim(&routes[0].served, &routes[0].namespace, routes[0].name(), run).await?.is_none();
         let (early, late) = routes.split_at(usize::from(is_new));
         let (mut marks, more) = tokio::try_join!(cluster.ensure_all(&contents, run), cluster.ensure_all(early, run))?;
         marks.extend(more);
-        for rival in self.rivals(spec, run).await? {
-            cluster.delete(&workload.served, &rival, run).await?;
-        }
-        match self.roll_out(&workload, &title, run).await {
-            Ok(live) => marks.extend([workload.mark(&live), (PROVEN.into(), Output::plain(workload.body.clone()))]),
-            Err(error) => return Err(self.back_out(error, &workload, &title, run).await),
-        }
-        marks.extend(cluster.ensure_all(late, run).await?);
+        let proven = proven(run).filter(|_| run.was_deployed());
+        let rollout = Rollout {
+            cluster,
+            service,
+            title: &title(spec),
+            wanted: &workload,
+            proven: proven.map(|body| Wanted::at_home(&cluster.owner, body.clone(), run)),
+            predecessors: cluster.predecessors(&workload, service.as_str(), run).await?,
+            run,
+        };
+        marks.extend(rollout.carry_out(late).await?);
+        marks.insert(PROVEN.into(), Output::plain(workload.body.clone()));
         cluster.delete_all(&cluster.others_of_op(&ROUTES, &routes, run).await?, run).await?;
-        // Not in `ready`: a run that is stopped here must leave the op unfinished, or the next would not wait.
-        await_routes(run).await?;
         Ok(marks)
     }
 
-    /// A rollout ends only when its pods are ready. A Deployment that was there already is asked again.
+    /// A rollout ends only when its pods are ready. A workload that was there already is asked again.
     async fn ready(&self, spec: &ServiceSpec, run: &Run<'_>) -> Result<()> {
-        let (cluster, served, name) = (&self.0.main, Served::known("Deployment"), spec.workload.name.as_str());
-        match cluster.latest(&served, &cluster.owner.home, name).await?.filter(|_| !run.was_executed()) {
-            Some(live) if shipway_readiness::verdict(&live) != Readiness::Ready => {
-                cluster.await_ready(&served, live, &format!("service {name:?}"), run).await?;
-                await_routes(run).await
-            }
-            _ => Ok(()),
+        if run.was_executed() {
+            return Ok(());
+        }
+        let (cluster, workload) = (&self.0.main, self.objects(spec, run).await?.workload);
+        match cluster.find(&workload.served, &workload.namespace, workload.name(), View::Own).await? {
+            Some(live) => cluster.confirm(Wait::new(&workload.served, live, &title(spec), run), run).await,
+            None => Err(Error::failed(format!("{} was deleted during this run", title(spec))).hint("run it again")),
         }
     }
 
+    async fn recheck(&self, spec: &ServiceSpec, run: &Run<'_>) -> Result<()> {
+        let (cluster, Objects { workload, routes, .. }) = (&self.0.main, self.objects(spec, run).await?);
+        cluster.look_again();
+        let (title, route) = (title(spec), &routes[0]);
+        let (found, ()) = tokio::try_join!(
+            cluster.find(&route.served, &route.namespace, route.name(), View::Own),
+            cluster.recheck(&workload.body, &workload.namespace, &title, run)
+        )?;
+        found.map(drop).ok_or_else(|| {
+            Error::failed(format!("the Service of {title} was deleted during this run")).hint("run it again")
+        })
+    }
+
     async fn delete(&self, _: &ServiceSpec, run: &Run<'_>) -> Result<()> {
-        self.0
-            .main
-            .delete_all(&self.0.main.others_of_op(&["Deployment", ROUTES[0], ROUTES[1]], &[], run).await?, run)
-            .await
+        let cluster = &self.0.main;
+        let kinds = ["Deployment", "StatefulSet", ROUTES[0], ROUTES[1]];
+        cluster.delete_all(&cluster.others_of_op(&kinds, &[], run).await?, run).await
     }
 }

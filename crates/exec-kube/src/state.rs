@@ -91,6 +91,10 @@ impl Store for Kube {
         }
         Ok(())
     }
+
+    async fn confirm_lock(&self) -> Result<()> {
+        self.heartbeat.fence().await
+    }
 }
 
 /// Those in the namespace that is named; else in all, or for one who may not see all, in the context's.

@@ -9,17 +9,20 @@ use async_trait::async_trait;
 use futures::TryStreamExt;
 use serde_json::json;
 use shipway_exec::{Error, ExecRequest, Result, Run};
+use shipway_ops::workload::JobOutcome;
 use shipway_ops::{RESULT_LIMIT, StepCall, StepRunner, Stepped, random_hex};
 use shipway_readiness::Verdict as Readiness;
 use shipway_schema::Json;
 
-use crate::api::{items, name};
+use crate::api::{is_leaving, items, name};
 use crate::backend::Kube;
 use crate::cluster::role;
+use crate::completion::Completion;
 use crate::image::mirrored;
 use crate::kinds::Served;
 use crate::patch::{merge, part};
 use crate::pod::{PodBuilder, patched};
+use crate::pods::has_ended;
 use crate::verdict::{Verdict, Wanted};
 use crate::wait::Wait;
 
@@ -72,22 +75,16 @@ impl Kube {
         let judge = |pod: &Json| {
             if holds(pod) {
                 Readiness::Ready
+            } else if has_ended(pod) || is_leaving(pod) {
+                Readiness::Failed("its pod was ended".into())
             } else {
                 Readiness::Pending("the container that holds its result has not started".into())
             }
         };
-        self.main
-            .wait(
-                Wait {
-                    served: &Served::known("Pod"),
-                    live: Arc::new(pod.clone()),
-                    title: call.title,
-                    timeout: call.timeout,
-                    judge: &judge,
-                },
-                run,
-            )
-            .await?;
+        let served = Served::known("Pod");
+        let wait =
+            Wait { timeout: call.timeout, judge: &judge, ..Wait::new(&served, Arc::new(pod.clone()), call.title, run) };
+        self.main.wait(wait, run).await?;
         let script = format!("[ ! -e {FOLDER}/result.json ] || head -c {} {FOLDER}/result.json", RESULT_LIMIT + 1);
         let request =
             ExecRequest { name: String::new(), command: vec!["sh".into(), "-c".into(), script], terminal: None };
@@ -113,14 +110,20 @@ impl StepRunner for Kube {
         cluster.ensure_all(&contents, run).await?;
         let live = cluster.carry_out(&pod, Verdict::Missing, call.title, run).await?;
         let outcome = run.interruptible(async {
-            let ending =
-                cluster.complete(&pod.served, Arc::clone(&live), "step", call.title, call.timeout, call.log, run).await;
-            let has_ended = ending.as_ref().err().is_none_or(|error| error.message.contains("exited with code"));
-            let result = if call.wants_result && has_ended { self.read_result(&live, &call, run).await? } else { None };
-            Ok(Stepped { ending, result })
+            let (served, StepCall { title, timeout, log: show, .. }) = (&pod.served, &call);
+            let completion =
+                Completion { served, live: Arc::clone(&live), container: "step", title, timeout: *timeout, show };
+            let outcome = cluster.complete(completion, run).await;
+            let result = match &outcome {
+                _ if !call.wants_result => None,
+                // What a step wrote before it failed tells which secrets to mask in its log.
+                JobOutcome::Succeeded(_) | JobOutcome::Failed(_) => self.read_result(&live, &call, run).await?,
+                JobOutcome::Overdue(_) | JobOutcome::Unobserved(_) => None,
+            };
+            Ok(Stepped { ending: outcome.into_result(), result })
         });
         let outcome = outcome.await;
-        let removed = cluster.begin_delete(&pod.served, &live).await;
+        let removed = cluster.begin_delete(&pod.served, &live, None).await;
         outcome.and_then(|outcome| removed.map(|_| outcome))
     }
 }

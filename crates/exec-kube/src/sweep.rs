@@ -35,11 +35,16 @@ impl Cluster {
         if maps.is_empty() && secrets.is_empty() {
             return Ok(());
         }
-        let (pods, sets) = tokio::try_join!(self.own_now("Pod", ""), self.own_now("ReplicaSet", ""))?;
+        let (pods, sets, stateful) =
+            tokio::try_join!(self.own_now("Pod", ""), self.own_now("ReplicaSet", ""), self.own_now("StatefulSet", ""))?;
         let (steps, pods): (Vec<_>, Vec<_>) =
             pods.into_iter().partition(|pod| label_of(pod, label::ROLE) == role::STEP);
         let mut used = HashSet::new();
-        pods.iter().chain(&sets).filter(|_| state.is_some()).for_each(|user| mounted(&user["spec"], &mut used));
+        pods.iter()
+            .chain(&sets)
+            .chain(&stateful)
+            .filter(|_| state.is_some())
+            .for_each(|user| mounted(&user["spec"], &mut used));
         // A CronJob's, and those of a workload that is scaled to nothing, are among the marks of their ops.
         let live =
             state.iter().flat_map(|state| state.records.values()).filter(|record| record.presence == Presence::Live);
@@ -53,7 +58,7 @@ impl Cluster {
                 .collect::<Vec<_>>()
         };
         let all = [unused("Pod", steps), unused("ConfigMap", maps), unused("Secret", secrets)].concat();
-        let deletions: Vec<_> = all.iter().map(|(served, object)| self.begin_delete(served, object)).collect();
+        let deletions: Vec<_> = all.iter().map(|(served, object)| self.begin_delete(served, object, None)).collect();
         stream::iter(deletions).buffer_unordered(16).try_collect::<Vec<_>>().await.map(drop)
     }
 }

@@ -70,6 +70,24 @@ pub(crate) fn managers(object: &Json) -> &[Json] {
     items(&object["metadata"]["managedFields"])
 }
 
+/// People scale through the same subresource, with all sorts of programs. So no replica at all is taken for a
+/// controller's doing only where it is one that is known to scale to 0.
+fn is_scaled_by_a_controller(live: &Json) -> bool {
+    managers(live).iter().any(|entry| {
+        let manager = text(entry, "/manager");
+        let scales_to_zero =
+            ["keda", "kube-controller-manager", "autoscal"].iter().any(|known| manager.contains(known));
+        entry["subresource"] == "scale"
+            && entry.pointer("/fieldsV1/f:spec/f:replicas").is_some()
+            && !manager.starts_with("kubectl")
+            && (live["spec"]["replicas"] != 0 || scales_to_zero)
+    })
+}
+
+pub(crate) fn is_stopped_by_hand(live: &Json) -> bool {
+    live["spec"]["replicas"] == 0 && !is_scaled_by_a_controller(live)
+}
+
 /// A digest of the fields that Shipway manages, but for the replicas.
 fn managed(object: &Json) -> Digest {
     let own = managers(object).iter().find(|entry| entry["manager"] == MANAGER && entry["operation"] == "Apply");
@@ -148,13 +166,20 @@ impl Wanted {
 
     /// Whether an autoscaler has set the replicas since the stack last changed their number.
     fn is_autoscaled(&self, live: &Json, run: &Run<'_>) -> bool {
-        let scales = |entry: &Json| {
-            entry["subresource"] == "scale"
-                && !text(entry, "/manager").starts_with("kubectl")
-                && entry.pointer("/fieldsV1/f:spec/f:replicas").is_some()
-        };
-        managers(live).iter().any(scales)
+        is_scaled_by_a_controller(live)
             && self.recorded_mark(run).is_none_or(|mark| mark.value[1] == self.body["spec"]["replicas"])
+    }
+
+    /// The fields by which someone has halted `live` and which the file lacks, each with the value that lets it go on.
+    fn halts(&self, live: &Json) -> Vec<(&'static str, Json)> {
+        let is = |api_version: &str, kind: &str| self.served.api_version == api_version && self.served.kind == kind;
+        let halts = [
+            ("replicas", 1.into(), self.served.api_version == "apps/v1" && is_stopped_by_hand(live)),
+            ("paused", false.into(), is("apps/v1", "Deployment") && live["spec"]["paused"] == true),
+            ("suspend", false.into(), is("batch/v1", "CronJob") && live["spec"]["suspend"] == true),
+        ];
+        let halts = halts.into_iter().filter(|(key, _, is_set)| *is_set && self.body["spec"][key].is_null());
+        halts.map(|(key, value, _)| (key, value)).collect()
     }
 
     /// What to apply over `live`.
@@ -162,6 +187,9 @@ impl Wanted {
         let mut body = self.body.clone();
         if self.is_autoscaled(live, run) {
             body.get_mut("spec").and_then(Json::as_object_mut).map(|spec| spec.remove("replicas"));
+        }
+        for (key, value) in self.halts(live) {
+            body["spec"][key] = value;
         }
         if self.served.kind == "Namespace" && (!is_own || !annotation_of(live, annotation::ADOPTED).is_empty()) {
             body["metadata"]["annotations"][annotation::ADOPTED] = "true".into();
@@ -215,14 +243,16 @@ impl Cluster {
         let replicas = &wanted.body["spec"]["replicas"];
         let has_replicas =
             replicas.is_null() || *replicas == live["spec"]["replicas"] || wanted.is_autoscaled(&live, run);
-        if wanted.has_digest(&live) && has_replicas && wanted.recorded_mark(run) == Some(&wanted.mark(&live).1) {
+        let runs_as_wanted = has_replicas && wanted.halts(&live).is_empty();
+        if wanted.has_digest(&live) && runs_as_wanted && wanted.recorded_mark(run) == Some(&wanted.mark(&live).1) {
             return Ok(Verdict::Unchanged(live));
         }
         let key = (wanted.digest.clone(), text(&live, "/metadata/resourceVersion").to_owned());
         self.verdicts.get(key, async || self.try_dry(wanted, run).await).await
     }
 
-    async fn try_dry(&self, wanted: &Wanted, run: &Run<'_>) -> Result<Verdict> {
+    /// The verdict on the object as it is now, whatever was listed.
+    pub async fn try_dry(&self, wanted: &Wanted, run: &Run<'_>) -> Result<Verdict> {
         let path = wanted.path();
         let Some(live) =
             self.api.get(&path).await.unless(&[404]).cannot(format!("read {}", wanted.title()))?.map(Arc::new)
@@ -251,6 +281,10 @@ impl Cluster {
             .iter()
             .map(|difference| format!("{difference:#}"))
             .collect();
+        if wanted.halts(&live).iter().any(|(key, _)| *key == "paused") {
+            details.retain(|detail| !detail.starts_with("spec.paused"));
+            details.insert(0, "its rollout is paused, and goes on".into());
+        }
         match () {
             () if !is_own => details.insert(0, "adopted".into()),
             () if !details.is_empty() => {}

@@ -1,17 +1,19 @@
 //! A volume is a claim. It is bound when a pod needs it, so nothing waits for that here.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
-use shipway_exec::{Error, Executor, Preview, Result, Run};
+use shipway_exec::{Error, Executor, Permit, Preview, Result, Run};
 use shipway_schema::spec::{VolumeSpec, op_type, output};
 use shipway_schema::{Action, Json, Output, Outputs, Retention};
 
-use crate::api::{is_leaving, name, uid};
+use crate::api::{is_leaving, name, namespace, uid};
 use crate::apply::rejected;
 use crate::cluster::{Cluster, annotation, annotation_of};
 use crate::kinds::Served;
 use crate::mirror::View;
+use crate::pods::{claims_of, has_ended};
 use crate::verdict::{Verdict, Wanted};
 use crate::workloads::claim;
 
@@ -72,8 +74,37 @@ impl Executor for EnsureVolume {
         // Not by its op, which a claim of a replaced resource still has under the old name.
         let live = self.0.find(&served, &self.0.owner.home, spec.name.as_str(), View::Own).await?;
         match live.filter(|live| !annotation_of(live, annotation::OP).starts_with("manifests.")) {
-            Some(live) => self.0.delete(&served, &live, run).await,
+            Some(live) => self.0.delete_claim(&live, &run.permit()?, run).await,
             None => Ok(()),
         }
+    }
+}
+
+impl Cluster {
+    /// The name of a pod that has the claim mounted, and is not about to go.
+    pub async fn user_of(&self, claim: &Json) -> Result<Option<String>> {
+        let pods = self.pods_now(namespace(claim), "").await?;
+        let user = pods
+            .iter()
+            .find(|pod| !is_leaving(pod) && !has_ended(pod) && claims_of(&pod["spec"]).any(|it| it == name(claim)));
+        Ok(user.map(|pod| name(pod).to_owned()))
+    }
+
+    /// A deletion cannot be taken back. Of a claim that is in use, it would wait unseen and strike when the pod ends.
+    pub async fn delete_claim(&self, claim: &Json, permit: &Permit, run: &Run<'_>) -> Result<()> {
+        // A workload among the manifests is removed beside it, so its pods get a while to start leaving.
+        let deadline = Instant::now() + Duration::from_secs(10).min(run.timeout());
+        while let Some(pod) = self.user_of(claim).await? {
+            if Instant::now() > deadline {
+                return Err(Error::failed(format!(
+                    "cannot delete the claim {}: the pod {pod} has it mounted",
+                    name(claim)
+                ))
+                .hint("run it again once that pod has ended"));
+            }
+            run.release_slot();
+            tokio::time::sleep(Duration::from_millis(200)).await;
+        }
+        self.delete(&Served::known("PersistentVolumeClaim"), claim, Some(permit), run).await
     }
 }

@@ -1,13 +1,11 @@
 //! Waits on watches until an object is ready, and ends early when its pods show that it will not be.
 
-use std::pin::pin;
 use std::sync::{Arc, PoisonError};
 use std::time::{Duration, Instant};
 
-use futures::future::{FusedFuture, select_all, try_join_all};
-use futures::{FutureExt, StreamExt};
+use futures::FutureExt;
+use futures::future::{select_all, try_join_all};
 use shipway_exec::{Error, Result, Run};
-use shipway_ops::lines::Tail;
 use shipway_readiness::{Trouble, Verdict as Readiness, trouble};
 use shipway_schema::Json;
 use tokio::sync::watch;
@@ -15,10 +13,12 @@ use tokio::sync::watch;
 use crate::api::{ReplyExt, is_leaving, items, name, text, uid};
 use crate::cluster::{Cluster, annotation_of, label_of};
 use crate::kinds::Served;
-use crate::mirror::{self, View};
+use crate::mirror::{self, Mirror, View};
+use crate::pods::{doubt, is_of, is_server};
+use crate::verdict::is_stopped_by_hand;
 
 /// How long trouble that may pass must last to count as one failed try.
-const GRACE: Duration = Duration::from_secs(2);
+pub(crate) const GRACE: Duration = Duration::from_secs(2);
 /// kube-proxy rests for a second between its updates, each of which takes a while itself.
 const ROUTING_DELAY: Duration = Duration::from_millis(1500);
 
@@ -42,16 +42,67 @@ pub(crate) struct Wait<'a> {
     pub live: Arc<Json>,
     pub title: &'a str,
     pub timeout: Duration,
+    /// How long a workload's pods must have run, at the least.
+    pub stays_up: Duration,
     pub judge: &'a (dyn Fn(&Json) -> Readiness + Sync),
+}
+
+impl<'a> Wait<'a> {
+    /// By the usual rules, and for as long as the op may wait.
+    pub fn new(served: &'a Served, live: Arc<Json>, title: &'a str, run: &Run<'_>) -> Self {
+        Self {
+            served,
+            live,
+            title,
+            timeout: run.timeout(),
+            stays_up: Duration::ZERO,
+            judge: &shipway_readiness::verdict,
+        }
+    }
+}
+
+/// How a wait ended without success.
+pub(crate) enum Unready {
+    /// The object has failed, or is gone.
+    Failed(Error),
+    /// It cannot start, or its time is over.
+    Overdue(Error),
+    /// Nothing is known of it.
+    Unobserved(Error),
+}
+
+impl From<Error> for Unready {
+    fn from(error: Error) -> Self {
+        Self::Unobserved(error)
+    }
+}
+
+impl From<Unready> for Error {
+    fn from(unready: Unready) -> Self {
+        let (Unready::Failed(error) | Unready::Overdue(error) | Unready::Unobserved(error)) = unready;
+        error
+    }
 }
 
 /// An object and its new pods, as the watches have them.
 pub(crate) struct Watched {
     live: Arc<Json>,
     feeds: Vec<watch::Receiver<mirror::Objects>>,
+    /// A mirror's watch ends when it is dropped.
+    _mirrors: Vec<Arc<Mirror>>,
 }
 
 impl Watched {
+    fn is_listed(&self) -> bool {
+        let seen = self.feeds[0].borrow().get(text(&self.live, "/metadata/namespace"), name(&self.live));
+        seen.is_some_and(|seen| uid(&seen) == uid(&self.live))
+    }
+
+    /// Those of every version, and those that are leaving.
+    fn all_pods(&self, object: &Json) -> Vec<Arc<Json>> {
+        self.feeds.get(1).map(|pods| pods.borrow().select(|pod| is_of(pod, object))).unwrap_or_default()
+    }
+
     pub fn object(&self) -> Arc<Json> {
         let generation = |object: &Json| object["metadata"]["generation"].as_i64();
         let seen = self.feeds[0].borrow().get(text(&self.live, "/metadata/namespace"), name(&self.live));
@@ -101,7 +152,9 @@ impl Watched {
         };
         let is_stuck = |pod: &Arc<Json>| {
             !is_leaving(pod)
-                && trouble(pod).is_some()
+                && shipway_readiness::verdict(pod) != Readiness::Ready
+                && (trouble(pod).is_some()
+                    || label_of(pod, "controller-revision-hash") != text(status, "/currentRevision"))
                 && label_of(pod, "controller-revision-hash") != text(status, "/updateRevision")
         };
         pods.borrow().owned_by(uid(object)).into_iter().filter(is_stuck).collect()
@@ -135,50 +188,106 @@ impl Cluster {
         let follow = async |(served, view): &(Served, View)| {
             self.mirror(served, text(&live, "/metadata/namespace"), *view)
                 .await
-                .map(|mirror| mirror.follow())
                 .cannot(format!("list {}", served.plural))
         };
-        let feeds = try_join_all(wanted.iter().map(follow).collect::<Vec<_>>()).await?;
-        Ok(Watched { live, feeds })
+        let mirrors = try_join_all(wanted.iter().map(follow).collect::<Vec<_>>()).await?;
+        Ok(Watched { live, feeds: mirrors.iter().map(|mirror| mirror.follow()).collect(), _mirrors: mirrors })
     }
 
     pub async fn await_ready(&self, served: &Served, live: Arc<Json>, title: &str, run: &Run<'_>) -> Result<()> {
-        self.wait(Wait { served, live, title, timeout: run.timeout(), judge: &shipway_readiness::verdict }, run)
-            .await
-            .map(drop)
+        self.wait(Wait::new(served, live, title, run), run).await?;
+        Ok(())
+    }
+
+    /// Makes sure that the workload which was applied as `wanted` still serves, at the end of a run.
+    pub async fn recheck(&self, wanted: &Json, namespace: &str, title: &str, run: &Run<'_>) -> Result<()> {
+        self.look_again();
+        let served = Served::known(text(wanted, "/kind"));
+        let broken = |how: &str| {
+            Error::failed(format!("{title} was ready earlier in this run, and {how} since")).hint("run it again")
+        };
+        let live = self.find(&served, namespace, name(wanted), View::Own).await?;
+        let live = live.filter(|live| !is_leaving(live)).ok_or_else(|| broken("was deleted"))?;
+        if is_stopped_by_hand(&live) && wanted["spec"]["replicas"] != 0 {
+            return Err(broken("was scaled to 0"));
+        }
+        self.confirm(Wait::new(&served, live, title, run), run).await
+    }
+
+    /// For a workload that this run did not change, and that is most likely ready.
+    pub async fn confirm(&self, wait: Wait<'_>, run: &Run<'_>) -> Result<()> {
+        if self.is_ready(&wait).await? {
+            return Ok(());
+        }
+        self.wait(wait, run).await?;
+        await_routes(run).await
+    }
+
+    /// Whether there is nothing to wait for, by what was listed.
+    pub async fn is_ready(&self, wait: &Wait<'_>) -> Result<bool> {
+        if (wait.judge)(&wait.live) != Readiness::Ready {
+            return Ok(false);
+        }
+        let pods = if is_server(&wait.live) { self.pods_of(&wait.live).await? } else { None };
+        Ok(pods.is_none_or(|pods| doubt(&wait.live, &pods, wait.stays_up, self.api.now()).is_none()))
+    }
+
+    /// What someone else may have done to the object during the wait, and what its pods add to its status.
+    fn second_opinion(&self, wait: &Wait<'_>, watched: &Watched, object: &Json, verdict: Readiness) -> Readiness {
+        match verdict {
+            _ if !is_server(object) => verdict,
+            _ if is_stopped_by_hand(object) && wait.live["spec"]["replicas"] != 0 => {
+                Readiness::Failed("it was scaled to 0".into())
+            }
+            Readiness::Ready => doubt(object, &watched.all_pods(object), wait.stays_up, self.api.now())
+                .map_or(Readiness::Ready, Readiness::Pending),
+            verdict => verdict,
+        }
     }
 
     /// Gives the object as it was when it was ready.
-    pub async fn wait(&self, wait: Wait<'_>, run: &Run<'_>) -> Result<Arc<Json>> {
-        let Wait { served, live, title, timeout, judge } = wait;
-        if judge(&live) == Readiness::Ready {
-            return Ok(live);
+    pub async fn wait(&self, wait: Wait<'_>, run: &Run<'_>) -> Result<Arc<Json>, Unready> {
+        if self.is_ready(&wait).await? {
+            return Ok(wait.live);
         }
+        let Wait { served, title, timeout, judge, .. } = wait;
         run.release_slot();
-        let (deadline, mut watched) = (Instant::now() + timeout, self.watch(served, live).await?);
+        let (deadline, mut watched) = (Instant::now() + timeout, self.watch(served, Arc::clone(&wait.live)).await?);
         let (mut tries, mut crashes, mut told, mut calm_since) = (run.crash_watch(), 0, String::new(), Instant::now());
+        let mut was_listed = false;
         loop {
+            if was_listed && !watched.is_listed() {
+                return Err(Unready::Failed(
+                    Error::failed(format!("{title} was deleted before it was ready")).hint("run it again"),
+                ));
+            }
+            was_listed = watched.is_listed();
             let object = watched.object();
-            let (verdict, pods) = (judge(&object), watched.pods(&object));
+            let (verdict, pods) =
+                (self.second_opinion(&wait, &watched, &object, judge(&object)), watched.pods(&object));
             let trouble = pods
                 .iter()
                 .filter_map(|pod| Some((pod, trouble(pod)?)))
                 .max_by_key(|(_, trouble)| if let Trouble::Crashed(crash) = trouble { crash.count } else { u64::MAX });
-            let fail = async |message: String| Err(self.diagnose(Error::failed(message), &object, &pods).await);
+            let explain = async |message: String| self.diagnose(Error::failed(message), &object, &pods).await;
+            let cannot_start =
+                async |cause: String| Unready::Overdue(explain(format!("{title} cannot start: {cause}")).await);
             let mut why = match (verdict, &trouble) {
                 (Readiness::Ready, _) => return Ok(object),
                 (Readiness::Failed(_), Some((pod, Trouble::Crashed(crash)))) => {
-                    return Err(self.crashed(title, pod, crash, "").await);
+                    return Err(Unready::Failed(self.crashed(title, pod, crash, "").await));
                 }
-                (Readiness::Failed(why), _) => return fail(format!("{title} failed: {why}")).await,
+                (Readiness::Failed(why), _) => {
+                    return Err(Unready::Failed(explain(format!("{title} failed: {why}")).await));
+                }
                 (Readiness::Pending(why), _) => why,
             };
             for stuck in watched.stuck_pods(&object) {
-                self.begin_delete(&Served::known("Pod"), &stuck).await?;
+                self.begin_delete(&Served::known("Pod"), &stuck, None).await?;
             }
             let mut obstacle = None;
             match trouble {
-                Some((_, Trouble::Hopeless(cause))) => return fail(format!("{title} cannot start: {cause}")).await,
+                Some((_, Trouble::Hopeless(cause))) => return Err(cannot_start(cause).await),
                 // A Job's own limit says how often it may fail.
                 Some((pod, Trouble::Crashed(crash)))
                     if served.kind != "Job" && pod["spec"]["restartPolicy"] == "Always" =>
@@ -190,10 +299,16 @@ impl Cluster {
                             run.warn(format!("{error}; starting it again"), &error.log);
                         }
                         if !tries.try_again().await {
-                            return Err(error);
+                            return Err(Unready::Failed(error));
                         }
                     }
                     why = format!("exited with code {}; waiting to start it again", crash.code);
+                }
+                // Its predecessor may be all that is in its way.
+                Some((_, Trouble::Unschedulable(cause)))
+                    if watched.all_pods(&object).iter().any(|pod| is_leaving(pod)) =>
+                {
+                    (why, calm_since) = (cause, Instant::now());
                 }
                 Some((_, Trouble::Unschedulable(cause))) if self.may_scale_up().await => why = cause,
                 Some((_, Trouble::Unschedulable(cause) | Trouble::Blocked(cause))) => obstacle = Some(cause),
@@ -207,16 +322,15 @@ impl Cluster {
             }
             if let Some(cause) = obstacle.filter(|_| calm_since.elapsed() > GRACE) {
                 if !tries.try_again().await {
-                    return fail(format!("{title} cannot start: {cause}")).await;
+                    return Err(cannot_start(cause).await);
                 }
                 (why, calm_since) = (cause, Instant::now());
             }
             if Instant::now() > deadline {
                 let what =
                     if served.kind == "Job" || served.kind == "Pod" { "did not complete" } else { "was not ready" };
-                return fail(format!("{title} {what} within {} s: {why}", timeout.as_secs_f64()))
-                    .await
-                    .map_err(|error: Error| error.hint("if it is only slow, raise its `timeout`"));
+                let error = explain(format!("{title} {what} within {} s: {why}", timeout.as_secs_f64())).await;
+                return Err(Unready::Overdue(error.hint("if it is only slow, raise its `timeout`")));
             }
             if why != told {
                 run.progress(&why);
@@ -224,65 +338,5 @@ impl Cluster {
             }
             watched.changed().await?;
         }
-    }
-
-    /// Shows the log of a Job's or a pod's `container` as it runs, and waits until that has succeeded. Gives its last lines.
-    #[allow(clippy::too_many_arguments)]
-    pub async fn complete(
-        &self,
-        served: &Served,
-        live: Arc<Json>,
-        container: &str,
-        title: &str,
-        timeout: Duration,
-        show: &(dyn Fn(&str) + Sync),
-        run: &Run<'_>,
-    ) -> Result<Vec<String>> {
-        let state = |pod: &Json| {
-            items(&pod["status"]["containerStatuses"])
-                .iter()
-                .find(|status| status["name"] == container)
-                .map(|status| status["state"].clone())
-                .unwrap_or_default()
-        };
-        let judge = |object: &Json| match state(object)["terminated"]["exitCode"].as_i64() {
-            Some(0) => Readiness::Ready,
-            Some(code) => Readiness::Failed(format!("it exited with code {code}")),
-            None if served.kind == "Pod" && object["status"]["phase"] != "Failed" => {
-                Readiness::Pending("running".into())
-            }
-            None => match shipway_readiness::verdict(object) {
-                Readiness::Pending(_) => Readiness::Pending("running".into()),
-                verdict => verdict,
-            },
-        };
-        let (mut watched, mut tail) = (self.watch(served, Arc::clone(&live)).await?, Tail::default());
-        let follow = async {
-            let pod = loop {
-                match watched
-                    .pods(&watched.object())
-                    .into_iter()
-                    .find(|pod| ["running", "terminated"].iter().any(|key| !state(pod)[key].is_null()))
-                {
-                    Some(pod) => break pod,
-                    None => watched.changed().await.ok()?,
-                }
-            };
-            let mut lines = pin!(self.log(&pod, container, "follow=true").await.ok()?);
-            while let Some(Ok(line)) = lines.next().await {
-                show(&line);
-                tail.push(line);
-            }
-            Some(())
-        };
-        {
-            let (mut follow, waiting) =
-                (pin!(follow.fuse()), self.wait(Wait { served, live, title, timeout, judge: &judge }, run));
-            tokio::select! { ended = waiting => ended?, _ = async { (&mut follow).await; std::future::pending::<()>().await } => return Ok(Vec::new()), };
-            if !follow.is_terminated() {
-                drop(tokio::time::timeout(GRACE, follow).await);
-            }
-        }
-        Ok(tail.lines())
     }
 }

@@ -3,10 +3,12 @@
 use data_encoding::BASE64;
 use serde_json::json;
 use shipway_exec::{Error, Result};
+use shipway_ops::workload::STAYS_UP;
 use shipway_ops::{RuntimeConfig, VCS_FILE};
 use shipway_schema::spec::{Ingress, JobSpec, PortSpec, ProbeSpec, ServiceSpec, VolumeSpec, WorkloadSpec};
 use shipway_schema::{Json, Name, reveal};
 
+use crate::api::items;
 use crate::cluster::{Owner, label, role};
 use crate::patch::{merge, part, patch, tidy};
 use crate::pod::{Materials, PodBuilder, escaped, patched};
@@ -15,6 +17,9 @@ use crate::pod::{Materials, PodBuilder, escaped, patched};
 const DRAIN_SECONDS: u64 = 2;
 const STOP_TIMEOUT_MS: u64 = 10_000;
 const DEFAULT_CLAIM: u64 = 1 << 30;
+/// The controller adds 11 characters to make a label's value, which has at most 63.
+const LONGEST_STATEFUL_NAME: usize = 52;
+const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 
 pub(crate) struct Maker<'a> {
     pub owner: &'a Owner,
@@ -101,18 +106,26 @@ impl Maker<'_> {
         let (template, contents) = self.template(workload, role::SERVICE, &main, drain)?;
         let selector =
             json!({ label::DEPLOYMENT: self.owner.deployment.id(), label::NAME: name, label::ROLE: role::SERVICE });
-        // Two servers on one data folder corrupt it, so the old pod stops first.
-        let strategy = if workload.has_volume() {
-            json!({ "type": "Recreate" })
-        } else {
-            json!({ "type": "RollingUpdate", "rollingUpdate": { "maxUnavailable": 0, "maxSurge": "50%" } })
-        };
         let stays_up = spec.ready.is_none() || !workload.sidecars.is_empty();
-        let mut deployment = self.object("Deployment", name, workload, json!({
-"replicas": spec.replicas, "selector": { "matchLabels": selector }, "strategy": strategy, "revisionHistoryLimit": 2, "minReadySeconds": stays_up.then_some(2),
-}));
-        deployment["spec"]["template"] = template;
-        patch(&mut deployment, &part(&workload.main, "workload"));
+        let common = json!({
+            "replicas": spec.replicas,
+            "selector": { "matchLabels": selector },
+            "revisionHistoryLimit": 2,
+            "minReadySeconds": stays_up.then_some(STAYS_UP.as_secs()),
+        });
+        let mut server = if workload.has_volume() {
+            self.single_server(workload, common, template)
+        } else {
+            let mut deployment = self.object("Deployment", name, workload, common);
+            deployment["spec"]["strategy"] =
+                json!({ "type": "RollingUpdate", "rollingUpdate": { "maxUnavailable": 0, "maxSurge": "50%" } });
+            deployment["spec"]["template"] = template;
+            deployment
+        };
+        patch(&mut server, &part(&workload.main, "workload"));
+        if workload.has_volume() {
+            check_single_server(workload, &server)?;
+        }
 
         let ports: Vec<_> = spec
             .ports
@@ -130,7 +143,37 @@ impl Maker<'_> {
             .ports
             .iter()
             .filter_map(|(port, declared)| Some(self.ingress(workload, port, declared.ingress.as_ref()?)));
-        Ok(Made { contents, workload: deployment, routes: [service].into_iter().chain(ingresses).collect() })
+        Ok(Made { contents, workload: server, routes: [service].into_iter().chain(ingresses).collect() })
+    }
+
+    /// The workload of a service that has a volume. Two servers on one data folder corrupt it, and a Deployment starts a
+    /// deleted pod's successor while that is still stopping. A StatefulSet waits.
+    fn single_server(&self, workload: &WorkloadSpec, mut spec: Json, mut template: Json) -> Json {
+        // A StatefulSet names its pod's host itself. An app may keep its data under the name that the user has given it.
+        let names_its_host = ["hostname", "subdomain"].iter().any(|key| !template["spec"][key].is_null());
+        let (kind, name, more) = if names_its_host {
+            ("Deployment", workload.name.clone(), json!({ "strategy": { "type": "Recreate" } }))
+        } else {
+            // In order, it would never replace a pod that is broken.
+            let more = json!({ "serviceName": workload.name, "podManagementPolicy": "Parallel" });
+            ("StatefulSet", workload.name.within(LONGEST_STATEFUL_NAME), more)
+        };
+        merge(&mut spec, &more);
+        spec["replicas"] = spec["replicas"].as_u64().unwrap_or(1).into();
+
+        // The scheduler then refuses a second pod, as after `kubectl scale`, until the first is gone. All nodes have one
+        // operating system, so that key makes it hold across them.
+        template["metadata"]["labels"][label::HAS_DATA] = "true".into();
+        let peers = json!({ label::DEPLOYMENT: self.owner.deployment.id(), label::NAME: workload.name, label::HAS_DATA: "true" });
+        let domain = if names_its_host { "kubernetes.io/os" } else { "kubernetes.io/hostname" };
+        let term = json!({ "labelSelector": { "matchLabels": peers }, "topologyKey": domain });
+        let terms = items(&template["spec"]["affinity"]["podAntiAffinity"][REQUIRED]).iter().cloned().chain([term]);
+        let affinity = json!({ "affinity": { "podAntiAffinity": { REQUIRED: terms.collect::<Json>() } } });
+        merge(&mut template["spec"], &affinity);
+
+        let mut server = self.object(kind, &name, workload, spec);
+        server["spec"]["template"] = template;
+        server
     }
 
     fn ingress(&self, workload: &WorkloadSpec, port: &Name, ingress: &Ingress) -> Json {
@@ -174,6 +217,23 @@ impl Maker<'_> {
         patch(made.routes.first_mut().unwrap_or(&mut made.workload), &part(&workload.main, "workload"));
         Ok(made)
     }
+}
+
+/// Refuses a `workload` patch that does not fit a service with a volume.
+fn check_single_server(workload: &WorkloadSpec, server: &Json) -> Result<()> {
+    let (own, name) = (part(&workload.main, "workload"), workload.name.as_str());
+    let is_set = |key: &&str| !own[key].is_null() || !own["spec"][key].is_null();
+    if let Some(key) = ["strategy", "progressDeadlineSeconds", "paused"].into_iter().find(is_set) {
+        let message = format!("service {name:?} has a volume, so it runs as a StatefulSet, which has no `{key}`");
+        return Err(
+            Error::refused(message).hint("remove that from its `kube.workload`; its old pod always stops first")
+        );
+    }
+    if server["spec"]["replicas"].as_u64() > Some(1) {
+        return Err(Error::refused(format!("service {name:?} has a volume, so it has one replica"))
+            .hint("remove `replicas` from its `kube.workload`; two would write the same files"));
+    }
+    Ok(())
 }
 
 pub(crate) fn claim(owner: &Owner, spec: &VolumeSpec) -> Json {

@@ -122,7 +122,9 @@ async fn preview_op(pass: &Pass<'_>, op: &Op) -> Result<Seen> {
             );
             action = Action::Create;
         }
-        Some(record) if record.op.protect != op.protect && (retention == Retention::Data || run.is_data_by_protection()) => {
+        Some(record)
+            if record.op.protect != op.protect && (retention == Retention::Data || run.is_data_by_protection()) =>
+        {
             action = action.max(Action::Update);
             details.push(if op.protect { "protected" } else { "no longer protected" }.into());
         }
@@ -140,7 +142,15 @@ async fn preview_op(pass: &Pass<'_>, op: &Op) -> Result<Seen> {
     }
     let details = details.iter().map(|detail| run.redact(detail)).collect();
     Ok(Seen {
-        change: Change { op: op.id.clone(), description: op.description.clone(), action, details, impact, loses_data: loss.is_some(), notes },
+        change: Change {
+            op: op.id.clone(),
+            description: op.description.clone(),
+            action,
+            details,
+            impact,
+            loses_data: loss.is_some(),
+            notes,
+        },
         writes,
         intent,
     })
@@ -150,7 +160,8 @@ async fn preview_op(pass: &Pass<'_>, op: &Op) -> Result<Seen> {
 pub(crate) fn permitted(preview: Preview, run: &Run<'_>) -> Result<Preview> {
     let Some(why) = &preview.loss else { return Ok(preview) };
     if let Err(denied) = run.permit() {
-        let message = format!("{} would have to be deleted and made again: {}", run.op().description, preview.details.join(", "));
+        let message =
+            format!("{} would have to be deleted and made again: {}", run.op().description, preview.details.join(", "));
         let notes = vec![format!("That deletes its data: {why}.")];
         return Err(Error { message, notes, ..denied });
     }

@@ -61,7 +61,13 @@ struct Scheduler<'a> {
 impl<'a> Session<'a> {
     /// Carries out the plan that gave `previewed`. When an op fails, its dependants are skipped and nothing is removed.
     pub async fn execute(self, previewed: Previewed, journal: &'a Journal<'a>) -> Report {
-        let scheduler = Scheduler { pass: Pass::new(self), journal, announced: DashSet::new(), begun: DashMap::new(), has_executed: AtomicBool::new(false) };
+        let scheduler = Scheduler {
+            pass: Pass::new(self),
+            journal,
+            announced: DashSet::new(),
+            begun: DashMap::new(),
+            has_executed: AtomicBool::new(false),
+        };
         let mut report = Report::default();
         if let Err(error) = scheduler.run(previewed.into_intents(), &mut report).await {
             report.errors.push(error);

@@ -11,8 +11,7 @@ use futures::stream::FuturesUnordered;
 use shipway_graph::Order;
 use shipway_policy::Policy;
 use shipway_schema::{
-    Lookup, Need, Op, OpId, OpOrder, Output, Outputs, Plan, Record, Resolved, Scope, Secret, Stage, State,
-    Tie,
+    Lookup, Need, Op, OpId, OpOrder, Output, Outputs, Plan, Record, Resolved, Scope, Secret, Stage, State, Tie,
 };
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};

@@ -9,6 +9,7 @@ use walkdir::WalkDir;
 
 mod helm;
 mod objects;
+mod references;
 mod scalars;
 mod tools;
 

@@ -8,11 +8,10 @@ use shipway_schema::{Json, OpId, Part, Problem, Secret, Span, Template};
 use shipway_yaml::{Limits, Node, Value};
 
 use crate::Reader;
+use crate::references::{self, KINDS};
 use crate::scalars::{is_text, typed};
 
-const LIMITS: Limits = Limits { depth: 200, values: 4_000_000, text_bytes: 128 << 20 };
-/// With `substitute`, any other `${a.b}` stays text.
-const KINDS: [&str; 7] = ["resources", "services", "secrets", "parameters", "environment", "packages", "ops"];
+pub(crate) const LIMITS: Limits = Limits { depth: 200, values: 4_000_000, text_bytes: 128 << 20 };
 
 /// One object as it is converted.
 struct Conversion<'a> {
@@ -144,8 +143,19 @@ impl Reader<'_> {
                     .hint("put quotes around a value that starts with { or ["),
             ));
         }
+        let is_secret = version == "v1" && kind == "Secret";
+        if entry.substitute
+            && let Some(reference) = encoded_reference(node, if is_secret { "data" } else { "binaryData" })
+        {
+            let message = format!(
+                "{origin} has {reference} in base64, so the {kind} {name} would hold that text and not the value"
+            );
+            let hint =
+                "put the value in a Secret of your own, under `stringData`, and have the chart or the overlay use that";
+            return Err(Box::new(Problem::new(node.span, message).hint(hint)));
+        }
         let mut conversion = Conversion {
-            is_secret: version == "v1" && kind == "Secret",
+            is_secret,
             prefix: format!("{id}/{namespace}:{name}"),
             kind: &kind,
             substitutes: entry.substitute,
@@ -156,6 +166,15 @@ impl Reader<'_> {
         let body = conversion.convert(node, &mut Vec::new());
         Ok(Object { origin, body, holes: conversion.holes, phase: (0, 0), once: false })
     }
+}
+
+fn decoded(base64: &str) -> Option<String> {
+    String::from_utf8(BASE64.decode(base64.replace(['\r', '\n'], "").as_bytes()).ok()?).ok()
+}
+
+fn encoded_reference(object: &Node, field: &str) -> Option<String> {
+    let mut values = object.get(field)?.entries().iter().filter_map(|(_, value)| decoded(value.text()?));
+    values.find_map(|text| references::find(&text).map(str::to_owned))
 }
 
 impl Conversion<'_> {
@@ -216,11 +235,7 @@ impl Conversion<'_> {
 
     fn set_aside(&mut self, name: String, text: String, is_base64: bool) -> String {
         // A program that prints it, prints it decoded.
-        let decoded = BASE64
-            .decode(text.replace(['\r', '\n'], "").as_bytes())
-            .ok()
-            .filter(|_| is_base64)
-            .and_then(|bytes| String::from_utf8(bytes).ok());
+        let decoded = decoded(&text).filter(|_| is_base64);
         self.secrets.extend(decoded.map(|decoded| (format!("{name} decoded"), Some(decoded.trim().into()))));
         self.secrets.insert(name.clone(), Some(text.into()));
         name

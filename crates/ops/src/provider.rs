@@ -300,8 +300,7 @@ fn differences(run: &Run<'_>) -> Vec<String> {
             [key, ..] if key == "types" || key == "declared" => "its class or provider changed".to_owned(),
             _ => difference.to_string(),
         });
-    let unfinished =
-        run.is_unfinished().then(|| "its last run did not succeed".to_owned());
+    let unfinished = run.is_unfinished().then(|| "its last run did not succeed".to_owned());
     let mut told: Vec<_> = told.chain(unfinished).collect();
     told.dedup();
     told

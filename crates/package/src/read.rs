@@ -185,12 +185,12 @@ fn reaches(stack: &Stack) -> Vec<(Span, &'static str)> {
         ManifestSource::Path(path) => leaves(path).then_some((path.span, "read a file outside itself")),
         // Kustomize follows a base to any folder or repository.
         ManifestSource::Kustomize(path) => Some((path.span, "run Kustomize, which can read outside it")),
-        ManifestSource::Helm(chart) => chart
-            .values_files
-            .iter()
-            .chain([&chart.chart.value])
-            .any(|path| leaves(path) || path.starts_with("file:"))
-            .then_some((chart.chart.span, "read a file outside itself")),
+        ManifestSource::Helm(chart) => {
+            // Helm fetches values from a URL of any scheme that it or a plugin knows, with this machine's access.
+            let has_other_values = chart.values_files.iter().any(|file| leaves(file) || file.contains(':'));
+            let has_other_chart = leaves(&chart.chart) || chart.chart.to_lowercase().starts_with("file:");
+            (has_other_values || has_other_chart).then_some((chart.chart.span, "read a file outside itself"))
+        }
     });
     let ops = stack
         .entries

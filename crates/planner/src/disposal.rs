@@ -152,7 +152,8 @@ impl<'a> Departure<'a> {
     fn stranded_data(&self, destroyed: &HashSet<&OpId>, needed: &HashMap<&OpId, &Op>) -> Vec<Problem> {
         let staying = self.with_data().map(|record| &record.op.id).filter(|op| !destroyed.contains(op));
         let staying: HashSet<_> = staying.map(OpId::entry).collect();
-        let undeclared = self.state.records.values().map(|record| &record.op).filter(|op| !self.wanted.contains(&op.id));
+        let undeclared =
+            self.state.records.values().map(|record| &record.op).filter(|op| !self.wanted.contains(&op.id));
         let by_outputs = undeclared
             .filter(|user| staying.contains(user.id.entry()))
             .flat_map(|user| user.needs.iter().map(|need| (&need.op, &user.id)))

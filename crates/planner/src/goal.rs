@@ -55,7 +55,13 @@ pub(crate) fn refusal(message: String) -> Problem {
 }
 
 /// Plans a run. `declared` are the stack's ops, in order; `down` has no use for them.
-pub fn plan(declared: Vec<Op>, files: Blobs, state: &State, goal: &Goal, policy: &Policy) -> Result<Plan, Vec<Problem>> {
+pub fn plan(
+    declared: Vec<Op>,
+    files: Blobs,
+    state: &State,
+    goal: &Goal,
+    policy: &Policy,
+) -> Result<Plan, Vec<Problem>> {
     let declared = if goal.down { Vec::new() } else { declared };
     refuse_shared_volumes(&declared, state)?;
     let wanted: HashSet<_> = declared.iter().map(|op| op.id.clone()).collect();
@@ -104,10 +110,7 @@ fn refuse_shared_volumes(declared: &[Op], state: &State) -> Result<(), Vec<Probl
     let owners: HashMap<_, _> = recorded.map(|op| (op.spec["name"].as_str(), &op.id)).collect();
     let clashes = declared.iter().filter(is_volume).filter_map(|op| {
         let other = owners.get(&op.spec["name"].as_str()).filter(|other| ***other != op.id)?.entry();
-        Some(
-            refusal(format!("{} would get the kept data of {other}", op.id.entry()))
-                .hint("give it another name"),
-        )
+        Some(refusal(format!("{} would get the kept data of {other}", op.id.entry())).hint("give it another name"))
     });
     Some(clashes.collect::<Vec<_>>()).filter(|clashes| !clashes.is_empty()).map_or(Ok(()), Err)
 }

@@ -8,8 +8,8 @@ use shipway_schema::spec::op_type;
 use shipway_schema::stack::Stack;
 use shipway_schema::{Json, Kind, Located, Name, Op, OpId, Problem, Record, Retention, State, Update};
 
-use crate::goal::refusal;
 use crate::entry_id;
+use crate::goal::refusal;
 use crate::lowering::Lowering;
 
 /// The state after the moves, and what to say of each entry that they touch.

@@ -6,7 +6,11 @@ use shipway_schema::manifest::{group_and_kind, is_custom};
 use shipway_schema::{Json, Op, OpId, OpOrder, Record};
 
 /// For each op that is no longer declared and must stay, one of the `kept` that needs it.
-pub(crate) fn needed_by<'a>(kept: &[&'a Op], records: &[&'a Record], wanted: &HashSet<OpId>) -> HashMap<&'a OpId, &'a Op> {
+pub(crate) fn needed_by<'a>(
+    kept: &[&'a Op],
+    records: &[&'a Record],
+    wanted: &HashSet<OpId>,
+) -> HashMap<&'a OpId, &'a Op> {
     // Objects of one kind in one entry nearly always need the same, and there may be thousands.
     let mut groups: Vec<(_, Vec<&Op>)> = Vec::new();
     for (op, object) in kept.iter().filter_map(|op| Some((*op, op.object().filter(|object| is_custom(object))?))) {
@@ -25,12 +29,12 @@ pub(crate) fn needed_by<'a>(kept: &[&'a Op], records: &[&'a Record], wanted: &Ha
     let order = OpOrder::of_needs(&ops);
     let is_undeclared = |op: &Op| !wanted.contains(&op.id);
     for ((_, (group, kind)), users) in groups {
-        let tells_the_operator =
-            |object: &Json| defines(object, group, kind) || grants_rights_in(object, group);
+        let tells_the_operator = |object: &Json| defines(object, group, kind) || grants_rights_in(object, group);
         let signs = ops.iter().filter(|op| is_undeclared(op) && op.object().is_some_and(tells_the_operator));
         let operators: HashSet<_> = signs.map(|op| op.id.entry()).collect();
         let user_ids: HashSet<_> = users.iter().map(|user| &user.id).collect();
-        let roots = (0..ops.len()).filter(|&at| operators.contains(ops[at].id.entry()) || user_ids.contains(&ops[at].id));
+        let roots =
+            (0..ops.len()).filter(|&at| operators.contains(ops[at].id.entry()) || user_ids.contains(&ops[at].id));
         for (op, is_needed) in ops.iter().zip(order.with_ancestors(roots)) {
             if is_needed && is_undeclared(op) && !user_ids.contains(&op.id) {
                 needed.entry(&op.id).or_insert(users[0]);

@@ -124,5 +124,13 @@ pub fn rollback(state: &State, revision: Option<u64>) -> Result<(u64, Vec<Op>, B
         }
     }
     let ops: Vec<_> = ops.values().collect();
-    Ok((number, OpOrder::of_recorded(&ops).sorted().into_iter().map(|at| with_todays_protection(ops[at].clone(), state)).collect(), held))
+    Ok((
+        number,
+        OpOrder::of_recorded(&ops)
+            .sorted()
+            .into_iter()
+            .map(|at| with_todays_protection(ops[at].clone(), state))
+            .collect(),
+        held,
+    ))
 }

@@ -95,7 +95,8 @@ fn deployed(ops: &[Op]) -> State {
         let applied = Some(Applied { spec: Json::Null, outputs: Default::default() });
         state.records.insert(
             op.id.clone(),
-            Record { op: op.clone(), retention, presence: Presence::Live, applied, attempt: None, unready: false }.into(),
+            Record { op: op.clone(), retention, presence: Presence::Live, applied, attempt: None, unready: false }
+                .into(),
         );
     }
     state

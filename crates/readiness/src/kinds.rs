@@ -19,9 +19,12 @@ pub(crate) fn built_in(object: &Json) -> Option<Verdict> {
         None => Verdict::Ready,
     };
     let replicas = spec["replicas"].as_i64().unwrap_or(1);
+    let has_yet_to_roll = count("replicas") > count("updatedReplicas") || count("updatedReplicas") == 0 && replicas > 0;
     Some(match (group, object["kind"].as_str()?) {
         ("apps", "Deployment") => match condition(object, "Progressing", "False") {
-            _ if spec["paused"] == true => Verdict::Ready,
+            _ if spec["paused"] == true && !status["observedGeneration"].is_null() && has_yet_to_roll => {
+                Verdict::Failed("its rollout is paused".into())
+            }
             Some(why) if why.starts_with("ProgressDeadlineExceeded") => Verdict::Failed(why),
             _ => reaches(
                 replicas,
@@ -33,7 +36,9 @@ pub(crate) fn built_in(object: &Json) -> Option<Verdict> {
         }
         ("apps", "StatefulSet") => {
             let held_back = spec["updateStrategy"]["rollingUpdate"]["partition"].as_i64().unwrap_or_default();
-            match reaches(replicas, &[("readyReplicas", "ready")]) {
+            let counts = [("readyReplicas", "ready"), ("availableReplicas", "available")];
+            let must_stay_up = spec["minReadySeconds"].as_i64() > Some(0);
+            match reaches(replicas, &counts[..1 + usize::from(must_stay_up)]) {
                 Verdict::Ready
                     if spec["updateStrategy"]["type"] != "OnDelete"
                         && count("updatedReplicas") < replicas - held_back =>
@@ -56,11 +61,10 @@ pub(crate) fn built_in(object: &Json) -> Option<Verdict> {
             .find_map(|name| condition(object, name, "True"))
         {
             Some(why) => Verdict::Failed(why),
-            None if spec["suspend"] == true
-                || ["Complete", "SuccessCriteriaMet"].iter().any(|name| condition(object, name, "True").is_some()) =>
-            {
+            None if ["Complete", "SuccessCriteriaMet"].iter().any(|name| condition(object, name, "True").is_some()) => {
                 Verdict::Ready
             }
+            None if spec["suspend"] == true => pending("it is suspended"),
             None => pending("it has not completed"),
         },
         ("", "Pod") => match status["phase"].as_str() {

@@ -96,6 +96,9 @@ pub(super) async fn run(request: &Request, targets: &Targets, goal: &Goal, watch
         Project::load(request, targets, Reading::Everything)
     }?;
     let mut deployed = Deployed::open(&project.place, targets).await?;
+    if goal.down {
+        project.require_found(&deployed)?;
+    }
     let end = if !goal.down {
         "up"
     } else if deployed.exists() {

@@ -10,7 +10,7 @@ use shipway_exec::{Error, LogRequest, Redactor};
 use shipway_schema::{Json, Output, Problem, Secret, Span};
 
 use super::Outcome;
-use crate::terminal::{plain, print, say, table};
+use crate::terminal::{is_unread, plain, print, say, table};
 
 async fn open(request: &Request, targets: &Targets) -> Result<Deployed, Failure> {
     Deployed::open(&Project::locate(request, targets)?.place, targets).await
@@ -78,9 +78,8 @@ pub(super) async fn status(request: &Request, targets: &Targets, json: bool) -> 
     Ok(ExitCode::SUCCESS)
 }
 
-/// Colours could split a secret, and a secret could hold a control character.
 pub(super) fn masked(line: &str, redactor: &Redactor) -> String {
-    redactor.redact(&plain(&redactor.redact(line)))
+    plain(&redactor.redact(line)).into_owned()
 }
 
 pub(super) async fn logs(request: &Request, targets: &Targets, mut wanted: LogRequest) -> Outcome {
@@ -98,7 +97,9 @@ pub(super) async fn logs(request: &Request, targets: &Targets, mut wanted: LogRe
     let redactor = Redactor::default();
     redactor.add_state(&deployed.state);
     let mut lines = deployed.backend.logs(wanted).await?;
-    while let Some(line) = lines.try_next().await? {
+    while !is_unread()
+        && let Some(line) = lines.try_next().await?
+    {
         let text = masked(&line.text, &redactor);
         match &only {
             Some(only) if *only == line.source => print(text),

@@ -1,7 +1,7 @@
 //! Crashes, interrupts, the lock, the state and secrets.
 
 use data_encoding::BASE64_NOPAD;
-use shipway_schema::Filter;
+use shipway_schema::{Filter, STATE_FORMAT};
 
 use super::data::{DATABASE, sql, with_database};
 use crate::{App, Site};
@@ -63,7 +63,7 @@ pub fn unreadable_state_is_refused_and_left_alone(site: &dyn Site) {
     let made = app.output("secrets.made");
     // Each change undoes itself when it is made twice.
     let newer = |mut piece: Vec<u8>| {
-        piece["shipway-state ".len()] ^= 8;
+        piece["shipway-state ".len()] ^= (b'0' + STATE_FORMAT as u8) ^ b'9';
         piece
     };
     let damaged = |mut piece: Vec<u8>| {

@@ -32,7 +32,10 @@ fn overlapping_secrets_leave_nothing_between_them() {
 #[test]
 fn each_line_of_four_bytes_is_masked() {
     let redactor = knowing(&["first line\r\n  1234\nend\n"]);
-    assert_eq!(["> first line", "pin 1234", "the end"].map(|line| redactor.redact(line)), ["> [secret]", "pin [secret]", "the end"]);
+    assert_eq!(
+        ["> first line", "pin 1234", "the end"].map(|line| redactor.redact(line)),
+        ["> [secret]", "pin [secret]", "the end"]
+    );
 }
 
 #[test]
@@ -53,7 +56,9 @@ fn a_colour_code_hides_no_secret_from_the_mask() {
 
 #[test]
 fn ordinary_text_and_the_public_parts_of_a_url_stay() {
-    let redactor = knowing(&["postgresql://shop-local-orders-a7b6d92d:0f1e2d3c4b5a69788796@postgres:5432/shop-local-orders-a7b6d92d"]);
+    let redactor = knowing(&[
+        "postgresql://shop-local-orders-a7b6d92d:0f1e2d3c4b5a69788796@postgres:5432/shop-local-orders-a7b6d92d",
+    ]);
     let line = "listening on postgres:5432/shop-local-orders-a7b6d92d as postgresql://shop-local-orders-a7b6d92d";
     assert_eq!(redactor.redact(line), line);
 }

@@ -1,0 +1,151 @@
+//! Follows a Job or a step's pod to its end.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::FusedFuture;
+use futures::{FutureExt, StreamExt};
+use shipway_exec::{Result, Run};
+use shipway_ops::lines::Tail;
+use shipway_ops::workload::JobOutcome;
+use shipway_readiness::Verdict as Readiness;
+use shipway_schema::Json;
+
+use crate::api::{ReplyExt, is_leaving, items, name, namespace, text};
+use crate::cluster::{Cluster, annotation, annotation_of};
+use crate::kinds::Served;
+use crate::wait::{GRACE, Unready, Wait};
+
+pub(crate) struct Completion<'a> {
+    pub served: &'a Served,
+    pub live: Arc<Json>,
+    /// The one whose log is shown.
+    pub container: &'a str,
+    pub title: &'a str,
+    pub timeout: Duration,
+    pub show: &'a (dyn Fn(&str) + Sync),
+}
+
+pub(crate) fn is_running(job: &Json) -> bool {
+    !is_leaving(job)
+        && job["spec"]["suspend"] != true
+        && matches!(shipway_readiness::verdict(job), Readiness::Pending(_))
+}
+
+/// The timeout that a Job was started with.
+pub(crate) fn own_timeout(job: &Json) -> Option<Duration> {
+    annotation_of(job, annotation::TIMEOUT).parse().ok().map(Duration::from_millis)
+}
+
+impl Cluster {
+    /// Shows its log as it runs, and waits until it has ended.
+    pub async fn complete(&self, completion: Completion<'_>, run: &Run<'_>) -> JobOutcome {
+        let mut tail = Tail::default();
+        let ended = run.interruptible(self.follow(completion, &mut tail, run).map(Ok)).await;
+        match ended.unwrap_or_else(|interrupted| Err(interrupted.into())) {
+            Ok(()) => JobOutcome::Succeeded(tail.lines()),
+            Err(Unready::Failed(error)) => JobOutcome::Failed(error),
+            Err(Unready::Overdue(error)) => JobOutcome::Overdue(error),
+            Err(Unready::Unobserved(error)) => JobOutcome::Unobserved(error),
+        }
+    }
+
+    async fn follow(&self, completion: Completion<'_>, tail: &mut Tail, run: &Run<'_>) -> Result<(), Unready> {
+        let Completion { served, live, container, title, timeout, show } = completion;
+        let state = |pod: &Json| {
+            items(&pod["status"]["containerStatuses"])
+                .iter()
+                .find(|status| status["name"] == container)
+                .map(|status| status["state"].clone())
+                .unwrap_or_default()
+        };
+        let judge = |object: &Json| match state(object)["terminated"]["exitCode"].as_i64() {
+            Some(0) => Readiness::Ready,
+            Some(code) => Readiness::Failed(format!("it exited with code {code}")),
+            None if served.kind == "Pod" && object["status"]["phase"] != "Failed" => {
+                Readiness::Pending("running".into())
+            }
+            None => match shipway_readiness::verdict(object) {
+                Readiness::Pending(_) if object["spec"]["suspend"] != true => Readiness::Pending("running".into()),
+                verdict => verdict,
+            },
+        };
+        let mut watched = self.watch(served, Arc::clone(&live)).await?;
+        let follow = async {
+            let pod = loop {
+                match watched
+                    .pods(&watched.object())
+                    .into_iter()
+                    .find(|pod| ["running", "terminated"].iter().any(|key| !state(pod)[key].is_null()))
+                {
+                    Some(pod) => break pod,
+                    None => watched.changed().await.ok()?,
+                }
+            };
+            let mut lines = pin!(self.log(&pod, container, "follow=true").await.ok()?);
+            while let Some(Ok(line)) = lines.next().await {
+                show(&line);
+                tail.push(line);
+            }
+            Some(())
+        };
+        let mut follow = pin!(follow.fuse());
+        let mut waiting = pin!(self.wait(Wait { timeout, judge: &judge, ..Wait::new(served, live, title, run) }, run));
+        loop {
+            tokio::select! {
+                ended = &mut waiting => break drop(ended?),
+                _ = &mut follow, if !follow.is_terminated() => {}
+            }
+        }
+        if !follow.is_terminated() {
+            drop(tokio::time::timeout(GRACE, follow).await);
+        }
+        Ok(())
+    }
+
+    /// Follows a Job, and deletes it if it is overdue.
+    pub async fn complete_job(
+        &self,
+        job: Arc<Json>,
+        title: &str,
+        timeout: Duration,
+        run: &Run<'_>,
+    ) -> Result<JobOutcome> {
+        let (served, container) = (&Served::known("Job"), text(&job, "/spec/template/spec/containers/0/name"));
+        let completion =
+            Completion { served, live: Arc::clone(&job), container, title, timeout, show: &|line| run.log(line) };
+        let outcome = self.complete(completion, run).await;
+        if let JobOutcome::Overdue(_) = outcome {
+            // A watch that was cut off has not seen it end.
+            let now = self
+                .api
+                .get(&served.path(namespace(&job), name(&job)))
+                .await
+                .unless(&[404])
+                .cannot(format!("read {title}"))?;
+            if now.is_some_and(|now| shipway_readiness::verdict(&now) == Readiness::Ready) {
+                return Ok(JobOutcome::Succeeded(Vec::new()));
+            }
+            self.begin_delete(served, &job, None).await?;
+        }
+        Ok(outcome)
+    }
+
+    /// Lets Jobs of earlier runs end, each within the timeout that it was started with. How they end no longer matters.
+    pub async fn await_earlier(&self, jobs: Vec<Arc<Json>>, title: &str, run: &Run<'_>) -> Result<()> {
+        let title = format!("the earlier run of {title}");
+        let recorded = run.record().and_then(|record| record.op.timeout_ms).map(Duration::from_millis);
+        for job in jobs.into_iter().filter(|job| self.owner.owns(job) && is_running(job)).collect::<Vec<_>>() {
+            run.warn(format!("{title} has not ended; waiting for it"), &[]);
+            let timeout = own_timeout(&job).or(recorded).unwrap_or(run.timeout());
+            match self.complete_job(job, &title, timeout, run).await? {
+                JobOutcome::Succeeded(_) => {}
+                JobOutcome::Failed(error) => run.warn(error.message, &[]),
+                JobOutcome::Overdue(error) => run.warn(format!("{error}, and is stopped"), &[]),
+                JobOutcome::Unobserved(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+}
