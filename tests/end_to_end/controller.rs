@@ -93,6 +93,25 @@ fn shipment_follows_its_packages_through_faults() {
     });
     assert_eq!(get("job app-slow")["metadata"]["uid"], job, "the job ran once");
 
+    // An object that holds data is not replaced, and no retry would change that.
+    let frozen = |value: &str| {
+        config_map("frozen", value).replace(" }\ndata", ", finalizers: [example.com/data] }\nimmutable: true\ndata")
+    };
+    let release_frozen = |value: &str| {
+        app.write("app/map.yaml", config_map("settings", "slow") + &frozen(value));
+        let stack = std::fs::read_to_string(app.path().join("app/shipway.yaml")).unwrap();
+        push(&app, "app:stable", &stack[stack.find("volumes:").unwrap()..]);
+    };
+    release_frozen("one");
+    eventually("it is there", || get("configmap frozen").is_object());
+    release_frozen("two");
+    awaits("Stalled", "True", "Refused");
+    assert!(get("configmap frozen")["metadata"]["deletionTimestamp"].is_null());
+    kubectl(&format!(
+        "patch configmap frozen -n {name} --type=merge -p {}",
+        json!({ "metadata": { "finalizers": null } })
+    ));
+
     // Its account may not make this.
     app.write(
         "app/role.yaml",

@@ -378,3 +378,27 @@ fn forgotten_or_mistyped_variant_removes_nothing() {
         app.run(&format!("up --delete-data{flags}")).exits(2).says("the package lib is deployed");
     }
 }
+
+#[test]
+fn name_of_a_values_file_is_one_file_within_the_package() {
+    let app = App::new(&Kube, "");
+    let outside = app.write("outside.yaml", "word: from-outside\n");
+    app.write("app/chart/Chart.yaml", "apiVersion: v2\nname: app\nversion: 1.0.0\n");
+    app.write("app/chart/templates/map.yaml", config_map("main", "{{ .Values.word }}"));
+    app.write("app/own.yaml", "word: own\n");
+    app.write("app/a,\"b\".yaml", "word: odd-name\n");
+    let render = |tag: &str, file: &str| {
+        push(
+            &app,
+            &format!("app:{tag}"),
+            &format!("manifests: {{ all: {{ helm: {{ chart: chart, valuesFiles: ['{file}'] }} }} }}"),
+        );
+        uses(&app, &format!("packages: {{ app: '@/app:{tag}' }}"));
+        app.run("render")
+    };
+    render("1", "a,\"b\".yaml").exits(0).says("odd-name");
+    // Its author has such a file, so it can be pushed.
+    let joined = format!("own.yaml,{}", outside.display());
+    app.write(&format!("app/{joined}"), "word: inside\n");
+    render("2", &joined).exits(0).says("key: inside").never_says("from-outside");
+}

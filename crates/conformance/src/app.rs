@@ -11,7 +11,8 @@ use tempfile::{NamedTempFile, TempDir};
 
 use crate::{Outcome, Site};
 
-/// Anchors for every stack file. `web` answers with its `$VERSION`, after running its `$BEFORE`.
+/// Anchors for every stack file. `web` answers with its `$VERSION`, after running its `$BEFORE`. `store` is a `web` that
+/// takes 2 s to stop, and makes the file `/data/overlap` if another copy starts on that folder while it runs.
 const PRELUDE: &str = r#"
 x-box: &box { image: "busybox:1.37" }
 x-web: &web
@@ -25,6 +26,20 @@ x-web: &web
       mkdir -p /tmp/www && echo "${VERSION:-1}" >/tmp/www/index.html
       httpd -f -p 8080 -h /tmp/www &
       trap 'kill $!' TERM
+      wait
+x-store: &store
+  <<: *web
+  command:
+    - sh
+    - -c
+    - |
+      me=$(cat /proc/sys/kernel/random/uuid)
+      echo $me >/data/$me && mv /data/$me /data/owner
+      while usleep 50000; do [ "$(cat /data/owner)" = $me ] || touch /data/overlap; done &
+      eval "${BEFORE:-}"
+      mkdir -p /tmp/www && echo "${VERSION:-1}" >/tmp/www/index.html
+      httpd -p 8080 -h /tmp/www
+      trap 'sleep 2; exit' TERM
       wait
 "#;
 
@@ -96,7 +111,7 @@ impl<'a> App<'a> {
         format!("{}.{}", self.name, self.environment)
     }
 
-    /// Writes the stack file, after its name and the anchors `box`, `web` and `serve`.
+    /// Writes the stack file, after its name and the anchors `box`, `web`, `serve` and `store`.
     pub fn stack(&self, text: &str) {
         self.write("shipway.yaml", format!("name: {}{PRELUDE}{text}\n", self.name));
     }

@@ -74,6 +74,8 @@ macro_rules! scenarios {
                 probe_that_never_passes_times_out_with_its_answer
                 missing_image_fails_with_its_name
                 app_that_exits_until_its_peer_is_up_deploys
+                crash_loop_fails_every_deploy_until_it_is_mended
+                service_that_dies_later_in_the_run_fails_it
             }
             update {
                 unchanged_up_writes_nothing
@@ -83,6 +85,7 @@ macro_rules! scenarios {
                 good_update_fails_no_request
                 service_with_a_volume_stops_first_and_comes_back
                 removed_service_is_restored
+                failed_rename_leaves_the_old_name_serving_its_data
                 replicas_scale_and_dropped_entries_are_pruned
                 changed_build_is_deployed
             }
@@ -108,9 +111,16 @@ macro_rules! scenarios {
                 saved_plan_applies_with_no_checkout
                 stale_altered_or_harmful_plan_is_refused
                 rollback_restores_services_and_leaves_data
+                rollback_goes_past_manual_jobs_and_repairs
+            }
+            jobs {
+                timed_out_job_is_never_taken_for_done
+                running_job_outlives_an_edit_and_down
+                earlier_job_is_ended_by_its_own_timeout
             }
             trust {
-                timed_out_job_is_never_taken_for_done
+                run_that_wakes_without_the_lock_changes_nothing
+                secret_is_masked_however_it_is_printed
                 rotated_secret_stays_masked
                 killed_run_converges
                 second_run_is_told_who_holds_the_lock

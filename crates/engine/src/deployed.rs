@@ -29,8 +29,8 @@ pub struct Prepared {
     pub plan: Plan,
     pub summary: Summary,
     previewed: Previewed,
-    /// The run's, with the policy that the plan was made with.
-    settings: Settings,
+    /// The one that the plan was made with.
+    policy: Arc<Policy>,
     /// The state that the plan is for, if entries were renamed or replaced.
     pub(crate) moved: Option<State>,
 }
@@ -113,14 +113,9 @@ impl Deployed {
         if !goal.down && project.given.is_none() {
             guards::check_packages(project, &declared, state, &goal)?;
         }
-        let policy = self.policy(project, &declared, state, &goal).await?;
+        let policy = Arc::new(self.policy(project, &declared, state, &goal).await?);
         let plan = shipway_planner::plan(declared, project.blobs.clone(), state, &goal, &policy)?;
-        let settings = Settings {
-            folder: project.place.connection.folder.clone(),
-            policy: policy.into(),
-            named: plan.ops.iter().map(|op| &op.id).filter(|op| goal.names(op)).cloned().collect(),
-            ..settings.clone()
-        };
+        let settings = for_plan(settings, &plan, &policy, &goal, project);
         let mut previewed = self.session(&plan, state, project, &settings).preview().await.map_err(Failure::Before)?;
         for (change, told) in
             previewed.changes.iter_mut().filter_map(|change| told.get(change.op.as_str()).map(|told| (change, told)))
@@ -144,7 +139,7 @@ impl Deployed {
             (format!("package {}", package.name), "skipped, since it has none of these layers".to_owned())
         }));
         let summary = Summary::new(state, self.backend.describe(), &plan, &previewed.changes, notes, &goal);
-        Ok(Prepared { plan, summary, previewed, settings, moved })
+        Ok(Prepared { plan, summary, previewed, policy, moved })
     }
 
     /// What may be lost, by the stack, the state, the flags and what the target shows of the ops that leave.
@@ -251,12 +246,13 @@ impl Deployed {
             && (is_round || !has_leftovers && !self.holds_lock() && !self.completes_a_run(goal))
         {
             announce(&prepared.summary);
+            let settings = for_plan(settings, &prepared.plan, &prepared.policy, goal, project);
             let journal = Journal::new(&*self.backend, self.state.clone(), self.position);
             journal
                 .close(Error::failed("the deployment changed while this run looked at it").hint("run it again"))
                 .await;
             return outcome(
-                self.session(&prepared.plan, &self.state, project, &prepared.settings)
+                self.session(&prepared.plan, &self.state, project, &settings)
                     .execute(prepared.previewed, &journal)
                     .await,
             );
@@ -271,7 +267,7 @@ impl Deployed {
             }
         }
         announce(&prepared.summary);
-        let (report, state) = self.execute(prepared, project, goal, is_round).await;
+        let (report, state) = self.execute(prepared, project, goal, settings, is_round).await;
         self.state = state;
         outcome(report)
     }
@@ -281,9 +277,17 @@ impl Deployed {
         goal.names.is_empty() && goal.layers.is_empty() && goal.held.is_empty() && self.state.is_ahead_of_its_revision()
     }
 
-    async fn execute(&self, prepared: Prepared, project: &Project, goal: &Goal, is_round: bool) -> (Report, State) {
-        let Prepared { plan, previewed, summary, moved, settings } = prepared;
-        let settings = Settings { cancel: settings.cancel.child_token(), ..settings };
+    async fn execute(
+        &self,
+        prepared: Prepared,
+        project: &Project,
+        goal: &Goal,
+        settings: &Settings,
+        is_round: bool,
+    ) -> (Report, State) {
+        let Prepared { plan, previewed, summary, moved, policy } = prepared;
+        let settings =
+            Settings { cancel: settings.cancel.child_token(), ..for_plan(settings, &plan, &policy, goal, project) };
         let before = moved.as_ref().unwrap_or(&self.state);
         let journal = Journal::new(&*self.backend, before.clone(), self.position);
         if moved.is_some()
@@ -366,6 +370,15 @@ fn revision(project: &Project, goal: &Goal, summary: &Summary) -> Revision {
         }),
         changed: changed.map(|line| line.description.clone()).take(MOST_NAMED).collect(),
         commit: project.folder.vcs.as_ref().map(|vcs| vcs.revision.clone()),
+    }
+}
+
+fn for_plan(settings: &Settings, plan: &Plan, policy: &Arc<Policy>, goal: &Goal, project: &Project) -> Settings {
+    Settings {
+        folder: project.place.connection.folder.clone(),
+        policy: Arc::clone(policy),
+        named: plan.ops.iter().map(|op| &op.id).filter(|op| goal.names(op)).cloned().collect(),
+        ..settings.clone()
     }
 }
 

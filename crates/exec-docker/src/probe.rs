@@ -128,15 +128,14 @@ impl Engine {
         let Ok((id, output, _input)) = self.attach(container, config).await else {
             return Ok(Err("its probe cannot be run".into()));
         };
-        let output = lines(output.map(|chunk| chunk.cannot("read a probe's output")));
-        let tail = output.filter_map(async |line| line.ok().filter(|line| !line.trim().is_empty())).fold(
-            Tail::default(),
-            async |mut tail, line| {
+        let mut output = std::pin::pin!(lines(output.map(|chunk| chunk.cannot("read a probe's output"))));
+        let mut tail = Tail::default();
+        while let Some(Ok(line)) = output.next().await {
+            if !line.trim().is_empty() {
                 tail.push(line);
-                tail
-            },
-        );
-        let said = tail.await.lines().join("; ");
+            }
+        }
+        let said = tail.lines().join("; ");
         match exec_exit_code(&self.docker, &id).await? {
             0 => Ok(Ok(())),
             _ if said.starts_with("OCI runtime exec failed")

@@ -17,6 +17,16 @@ fn with(name: &str, status: &str, reason: &str) -> Json {
 }
 
 #[test]
+fn what_is_paused_or_suspended_is_not_ready_for_that() {
+    let paused = |all, new| {
+        let status = json!({ "observedGeneration": 2, "replicas": all, "updatedReplicas": new, "readyReplicas": 1, "availableReplicas": 1 });
+        of("apps/v1", "Deployment", json!({ "paused": true }), status)
+    };
+    assert_eq!([paused(1, 0), paused(2, 1), paused(1, 1)], ["failed", "failed", "ready"]);
+    assert_eq!(of("batch/v1", "Job", json!({ "suspend": true }), json!({})), "pending");
+}
+
+#[test]
 fn rollout_is_ready_only_when_its_new_pods_are() {
     let deployment = |seen, all, new, ready| {
         let status = json!({ "observedGeneration": seen, "replicas": all, "updatedReplicas": new, "readyReplicas": ready, "availableReplicas": ready });

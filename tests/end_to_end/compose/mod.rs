@@ -224,3 +224,55 @@ fn dev_outlives_broken_saves(site: &dyn Site) {
 }
 
 on_both_targets! { dev_outlives_broken_saves }
+
+#[test]
+fn unhealthy_service_fails_every_up() {
+    let app = with_compose(&Docker, "services: { app: { build: ., stop_signal: SIGKILL } }");
+    app.write("Dockerfile", "FROM busybox:1.37\nHEALTHCHECK CMD test -e /healthy\nCMD sleep 1000\n");
+    for _ in 0..2 {
+        app.run("up --timeout 3s").exits(1).says("was not ready within 3 s");
+        app.run("plan --exit-code").exits(3).says("it has not been ready yet");
+    }
+    app.shell("app", "touch /healthy");
+    app.up();
+    app.shell("app", "rm /healthy");
+    app.run("up --timeout 3s").exits(1).says("was not ready within 3 s");
+}
+
+#[test]
+fn failed_adoption_leaves_composes_container_serving() {
+    let port = free_port();
+    let serve = |before: &str| {
+        format!(
+            "[sh, -c, '{before}; httpd -f -h /tmp'], stop_signal: SIGKILL, image: '{REGISTRY}/library/busybox:1.37'"
+        )
+    };
+    let file = |before: &str| {
+        let (db, web) = (serve("echo rows >/tmp/index.html"), serve(before));
+        format!(
+            "services:\n  db: {{ command: {db} }}\n  web: {{ command: {web}, depends_on: [db], ports: ['127.0.0.1:{port}:80'] }}\n"
+        )
+    };
+    let app = with_compose(&Docker, &file("echo old >/tmp/index.html"));
+    let compose = |words: &[&str]| {
+        let mut compose = Command::new("docker-compose");
+        compose.args(words).current_dir(app.path());
+        Running::new(compose).finish().exits(0).stdout
+    };
+    compose(&["up", "--detach", "--wait"]);
+    app.write("compose.yaml", format!("name: {}\n{}", app.name, file("exit 3")));
+    app.run("up --adopt").exits(1).says("The previous version was started again");
+    assert_eq!(get(&format!("localhost:{port}")), "old\n");
+    // It still reaches the service that was adopted.
+    assert_eq!(compose(&["exec", "-T", "web", "wget", "-qO-", "db"]), "rows\n");
+
+    app.write("compose.yaml", format!("name: {}\n{}", app.name, file("echo new >/tmp/index.html")));
+    app.ok("up --adopt");
+    app.ok("plan --exit-code");
+    assert_eq!(
+        (get(&format!("localhost:{port}")), compose(&["ps", "--quiet", "--all"])),
+        ("new\n".into(), String::new())
+    );
+    app.destroy();
+    compose(&["down"]);
+}

@@ -1,5 +1,7 @@
 //! The Docker engine as a site, seen through the `docker` command.
 
+mod data;
+mod drift;
 mod engine;
 mod registries;
 

@@ -36,7 +36,7 @@ pub fn with_manifests(text: &str) -> App<'static> {
     app
 }
 
-fn get(app: &App<'_>, what: &str) -> Json {
+pub fn get(app: &App<'_>, what: &str) -> Json {
     object(&format!("{what} -n {}", app.name))
 }
 
@@ -123,6 +123,8 @@ fn only_an_immutable_field_replaces() {
     app.run("up").exits(2).says("k8s/all.yaml, document 1").says("restartPolicy");
     app.write("k8s/all.yaml", job("j", "echo two") + &claim("second"));
     app.run("up").exits(2).says("That deletes its data").says("--delete-data=manifests.all");
+    // The bare flag is for what is no longer declared.
+    app.run("up --delete-data").exits(2).says("--delete-data=manifests.all");
     app.edit("path: k8s", "path: k8s, force: false");
     app.run("up --delete-data").exits(2).says("force: false");
     assert_eq!(uids(), before);
@@ -263,6 +265,43 @@ fn chart_and_overlay_are_rendered_by_the_real_tools() {
 
     app.write("chart/templates/map.yaml", config_map("main", "x{{ randAlphaNum 20 }}"));
     app.run("up").exits(2).says("app/templates/map.yaml is different each time");
+}
+
+#[test]
+fn reference_that_a_chart_or_an_overlay_encodes_is_refused() {
+    let stack = |source: &str| {
+        format!("secrets: {{ admin: {{ generate: {{}} }} }}\nmanifests: {{ all: {{ {source}, substitute: true }} }}")
+    };
+    let app = App::new(&Kube, &stack("helm: { chart: ./chart, values: { password: '${secrets.admin}' } }"));
+    app.write("chart/Chart.yaml", "apiVersion: v2\nname: app\nversion: 1.0.0\n");
+    let template = |field: &str, filter: &str| {
+        let metadata = "{ name: s, annotations: { checksum: '{{ sha256sum .Values.password }}' } }";
+        let data = format!("{field}:\n  password: {{{{ .Values.password | {filter} }}}}");
+        app.write(
+            "chart/templates/secret.yaml",
+            format!("apiVersion: v1\nkind: Secret\nmetadata: {metadata}\n{data}\n"),
+        );
+    };
+    template("data", "b64enc");
+    app.run("up").exits(2).says("has ${secrets.admin} in base64");
+    template("stringData", "sha256sum");
+    app.run("up").exits(2).says("app/templates/secret.yaml encodes or changes a value that is a reference");
+    app.write("values.yaml", "password: ${secrets.admin}\n");
+    app.stack(&stack("helm: { chart: ./chart, valuesFiles: [values.yaml] }"));
+    app.run("up").exits(2).says("encodes or changes");
+    template("stringData", "quote");
+    app.up();
+    assert_eq!(
+        get(&app, "secret s")["data"]["password"],
+        data_encoding::BASE64.encode(app.output("secrets.admin").as_bytes())
+    );
+
+    app.write(
+        "overlay/kustomization.yaml",
+        "secretGenerator: [{ name: s, literals: ['password=${secrets.admin}'] }]\n",
+    );
+    app.stack(&stack("kustomize: overlay"));
+    app.run("up").exits(2).says("has ${secrets.admin} in base64");
 }
 
 #[test]

@@ -1,7 +1,11 @@
 //! The cluster as a site, seen through `kubectl`.
 
 mod access;
+mod adoption;
 pub mod manifests;
+pub mod operators;
+mod place;
+mod stateful;
 mod workloads;
 
 use std::collections::BTreeMap;
@@ -19,7 +23,7 @@ shipway_conformance::scenarios!(&Kube);
 pub struct Kube;
 
 const KINDS: &str =
-    "deployments,services,jobs,cronjobs,configmaps,secrets,persistentvolumeclaims,leases,ingresses,pods";
+    "deployments,statefulsets,services,jobs,cronjobs,configmaps,secrets,persistentvolumeclaims,leases,ingresses,pods";
 
 pub fn kubeconfig() -> PathBuf {
     setting("SHIPWAY_TEST_KUBECONFIG")
@@ -110,7 +114,8 @@ impl Site for Kube {
     }
 
     fn remove_service(&self, owner: &str, service: &str) {
-        kubectl(&format!("delete deployment {service} -n {} --cascade=foreground", namespace(owner)));
+        let (kinds, name) = ("deployments,statefulsets", format!("shipway.dev/name={service}"));
+        kubectl(&format!("delete {kinds} -l {name} -n {} --cascade=foreground", namespace(owner)));
     }
 
     fn alter_state(&self, owner: &str, change: &dyn Fn(Vec<u8>) -> Vec<u8>) {

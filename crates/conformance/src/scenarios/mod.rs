@@ -2,6 +2,7 @@
 
 pub mod data;
 pub mod input;
+pub mod jobs;
 pub mod ready;
 pub mod resources;
 pub mod review;

@@ -1,6 +1,6 @@
 //! Green means serving, and a failure shows its cause.
 
-use crate::{App, Site};
+use crate::{App, Site, eventually};
 
 pub fn job_runs_once_per_change(site: &dyn Site) {
     let app = App::new(
@@ -125,4 +125,39 @@ pub fn crashing_sidecar_fails_the_deploy(site: &dyn Site) {
         "services: { web: { <<: *web, sidecars: { side: { <<: *box, command: [sh, -c, 'echo boom; exit 3'] } } } }",
     );
     app.run("up").exits(1).says("\"side\" of service \"web\" exited with code 3").says("│ boom");
+}
+
+pub fn crash_loop_fails_every_deploy_until_it_is_mended(site: &dyn Site) {
+    // It answers for 6 s each time, which is long enough to pass for ready.
+    let dies = "echo started >>/data/starts; [ -e /data/mended ] || { sleep 6; kill 1; } &";
+    let app = App::new(
+        site,
+        &format!(
+            "volumes: {{ files: {{}} }}
+x-data: &data {{ /data: {{ volume: files }} }}
+services:
+  web: {{ <<: *web, mounts: *data, env: {{ BEFORE: '{dies}' }} }}
+  other: {{ <<: *web, mounts: *data }}"
+        ),
+    );
+    app.run("up");
+    eventually("it has crashed twice", || app.shell("other", "wc -l </data/starts").parse::<u32>().unwrap() > 2);
+    for _ in 0..2 {
+        app.run("up").exits(1).says("service \"web\"").never_says("within");
+    }
+    app.shell("other", "touch /data/mended");
+    app.up();
+    assert_eq!(app.shell("other", "wget -qO- web:8080"), "1");
+}
+
+pub fn service_that_dies_later_in_the_run_fails_it(site: &dyn Site) {
+    let app = App::new(
+        site,
+        "services: { web: *web }\njobs: { slow: { <<: *box, requires: [services.web], command: [sh, -c, 'echo begun; sleep 8'] } }",
+    );
+    let mut run = app.start("up");
+    run.awaits("│ begun");
+    site.remove_service(&app.owner(), "web");
+    run.finish().exits(1).says("service \"web\" was ready earlier in this run");
+    app.up().never_says("│ begun");
 }

@@ -108,3 +108,21 @@ pub fn rollback_restores_services_and_leaves_data(site: &dyn Site) {
     app.run("rollback 9").exits(2).says("shipway history");
     app.destroy();
 }
+
+pub fn rollback_goes_past_manual_jobs_and_repairs(site: &dyn Site) {
+    let app = App::new(
+        site,
+        "services: { web: { <<: *web, env: { VERSION: one } } }\njobs: { report: { <<: *box, manual: true, command: ['true'] } }",
+    );
+    let revisions = || app.ok("history --json").json().as_array().unwrap().len();
+    app.up();
+    app.edit("VERSION: one", "VERSION: two");
+    app.up();
+    app.ok("up report").says("revision 2");
+    app.up();
+    assert_eq!(revisions(), 2);
+    site.remove_service(&app.owner(), "web");
+    app.up();
+    app.ok("rollback").says("rollback to 1");
+    assert_eq!(app.shell("web", "echo $VERSION"), "one");
+}

@@ -1,10 +1,12 @@
 //! Crashes, interrupts, the lock, the state and secrets.
 
-use data_encoding::BASE64_NOPAD;
+use std::time::Duration;
+
+use data_encoding::{BASE64, BASE64_NOPAD};
 use shipway_schema::{Filter, STATE_FORMAT};
 
 use super::data::{DATABASE, sql, with_database};
-use crate::{App, Site};
+use crate::{App, Site, eventually};
 
 pub fn killed_run_converges(site: &dyn Site) {
     let app = with_database(site, DATABASE);
@@ -158,16 +160,6 @@ outputs: { url: "${resources.token.url}" }
     }
 }
 
-pub fn timed_out_job_is_never_taken_for_done(site: &dyn Site) {
-    let app = App::new(
-        site,
-        "jobs: { slow: { <<: *box, timeout: 5s, command: [sh, -c, \"trap 'exit 0' TERM; sleep 1000 & wait\"] } }",
-    );
-    for _ in 0..2 {
-        app.run("up").exits(1).says("did not complete within 5 s");
-    }
-}
-
 pub fn rotated_secret_stays_masked(site: &dyn Site) {
     let mut app = App::new(
         site,
@@ -178,4 +170,57 @@ pub fn rotated_secret_stays_masked(site: &dyn Site) {
     app.set("KEY", "new-secret");
     app.up();
     app.ok("logs tell").says("told [secret]");
+}
+
+pub fn run_that_wakes_without_the_lock_changes_nothing(site: &dyn Site) {
+    let app = App::new(site, "services: { client: *web, web: { <<: *web, timeout: 20s, env: { VERSION: old } } }");
+    app.up();
+    app.edit("VERSION: old", "VERSION: new, BEFORE: sleep 5");
+    let mut sleeper = app.start("up");
+    sleeper.awaits_any(&["web: not ready", "pods are"]);
+    sleeper.signal("STOP");
+
+    // The next run carries on with the very pod that the sleeper has started. The sleeper's wait for that runs out meanwhile.
+    eventually("the lock is free", || {
+        std::thread::sleep(Duration::from_secs(1));
+        app.run("up").code == Some(0)
+    });
+    let serving = app.instances("web");
+    sleeper.signal("CONT");
+    sleeper.finish().exits(1).says("lost the deployment's lock");
+    assert_eq!((app.instances("web"), app.shell("client", "wget -qO- web:8080")), (serving, "new".into()));
+    app.ok("plan --exit-code");
+}
+
+pub fn secret_is_masked_however_it_is_printed(site: &dyn Site) {
+    let mut app = App::new(
+        site,
+        r#"
+secrets: { padded: { env: PADDED }, long: { env: LONG }, lines: { env: LINES } }
+jobs:
+  tell:
+    <<: *box
+    env: { PADDED: "${secrets.padded}", LONG: "${secrets.long}", LINES: "${secrets.lines}" }
+    command:
+      - sh
+      - -c
+      - |
+        echo trimmed $PADDED
+        echo "coloured $LONG" | sed "s/word/$(printf '\033')[31m&/"
+        echo "$LONG" | base64
+        echo "$LINES"
+        exit 1
+"#,
+    );
+    let long = (0..20).map(|count| format!("word{count}")).collect::<Vec<_>>().join("-");
+    app.set("PADDED", "  inner-text ");
+    app.set("LONG", &long);
+    app.set("LINES", "first of two\n7391");
+    let wrapped = BASE64.encode(format!("{long}\n").as_bytes());
+    let wrapped = wrapped.as_bytes().chunks(76).map(|line| str::from_utf8(line).unwrap());
+    let hidden: Vec<_> = ["inner-text", "word7-word8", "│ 7391", "\n7391"].into_iter().chain(wrapped).collect();
+    for shown in [app.run("up").exits(1), app.ok("logs tell")] {
+        let shown = shown.says("trimmed [secret]").says("coloured [secret]").text();
+        assert_eq!(hidden.iter().find(|form| shown.contains(*form)), None);
+    }
 }

@@ -130,6 +130,23 @@ services:
     assert_eq!(app.shell("store", "wget -qO- store:8080/log"), "one\ntwo\ntwo");
 }
 
+pub fn failed_rename_leaves_the_old_name_serving_its_data(site: &dyn Site) {
+    let store = |name: &str, variables: &str| {
+        let service =
+            format!("{name}: {{ <<: *store, mounts: {{ /data: {{ volume: files }} }}, env: {{ {variables} }} }}");
+        format!("volumes: {{ files: {{}} }}\nservices: {{ client: *web, {service} }}")
+    };
+    let app = App::new(site, &store("old", "VERSION: one"));
+    app.up();
+    app.stack(&store("new", "BEFORE: exit 3"));
+    app.run("up").exits(1).says("takes over from services.old").says("was started again, and is serving");
+    assert_eq!(app.shell("client", "wget -qO- old:8080"), "one");
+    app.stack(&store("new", "VERSION: two"));
+    app.up();
+    assert_eq!(app.shell("new", "wget -qO- new:8080; ls /data"), "two\nowner");
+    assert!(app.instances("old").is_empty());
+}
+
 pub fn removed_service_is_restored(site: &dyn Site) {
     let app = App::new(site, "services: { web: *web, other: *web }");
     app.up();
