@@ -1,21 +1,24 @@
 //! Seeded runs of the whole engine against a simulated target.
 //!
-//! The target itself checks, at every op, that its predecessors are ready and that no password has changed.
+//! The target itself checks, at every op, that the run has the lock, that the op's predecessors are ready, that no
+//! password has changed, and that no other copy of a service has its volume.
 
 #![allow(clippy::unwrap_used)]
 
+mod executors;
+mod meddling;
 mod stacks;
 mod target;
-
-use std::collections::BTreeMap;
+mod world;
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
-use shipway_engine::{DeleteData, Deployed, Goal, Project, Reading, Request, Targets};
+use shipway_engine::{DeleteData, Deployed, Failure, Goal, Project, Reading, Request, Targets};
 use shipway_exec::Settings;
 
 use crate::stacks::{Shape, shapes};
-use crate::target::{Simulated, World};
+use crate::target::Simulated;
+use crate::world::World;
 
 fn seeded(cases: u32, seed: u64) -> Config {
     Config {
@@ -41,10 +44,14 @@ fn with_deployment<T>(target: &Simulated, project: &Project, work: impl AsyncFnO
     })
 }
 
-fn run(target: &Simulated, project: &Project, goal: &Goal) -> World {
+fn try_run(target: &Simulated, project: &Project, goal: &Goal) -> Result<(), Failure> {
     with_deployment(target, project, async |mut deployed| {
-        deployed.run(project, goal, &Settings::default(), |_| ()).await.unwrap()
-    });
+        deployed.run(project, goal, &Settings::default(), |_| ()).await
+    })
+}
+
+fn run(target: &Simulated, project: &Project, goal: &Goal) -> World {
+    try_run(target, project, goal).unwrap();
     target.world()
 }
 
@@ -54,10 +61,6 @@ fn plan(world: &World, project: &Project, goal: &Goal) -> (String, bool) {
         let prepared = deployed.prepare(project, goal, &Settings::default()).await.unwrap();
         (serde_json::to_string(&(&prepared.plan, prepared.changes())).unwrap(), prepared.summary.alters)
     })
-}
-
-fn data(world: &World) -> BTreeMap<&String, u64> {
-    world.things.iter().filter(|(_, thing)| thing.holds_data).map(|(name, thing)| (name, thing.serial)).collect()
 }
 
 fn goal(down: bool, delete_data: DeleteData) -> Goal {
@@ -73,7 +76,7 @@ proptest! {
         for project in versions.iter().map(load) {
             let after = run(&Simulated::new(world.clone(), seed, false), &project, &up);
             prop_assert!(!plan(&after, &project, &up).1);
-            prop_assert!(data(&world).iter().all(|(name, serial)| data(&after).get(name) == Some(serial)), "data was lost");
+            prop_assert!(world.data().iter().all(|(name, serial)| after.data().get(name) == Some(serial)), "data was lost");
             let again = Simulated::new(after.clone(), seed, true);
             run(&again, &project, &up);
             prop_assert!(again.cuts().is_empty(), "an unchanged run wrote");
@@ -100,18 +103,22 @@ fn converges_from_every_cut(first: &Shape, second: &Shape, way: u8, seed: u64) -
         for cut in target.cuts() {
             let resumed = run(&Simulated::new(cut.clone(), seed, false), &project, &goal);
             prop_assert_eq!(resumed.things.keys().collect::<Vec<_>>(), world.things.keys().collect::<Vec<_>>());
-            prop_assert_eq!((resumed.is_locked, resumed.pieces.is_empty()), (false, world.pieces.is_empty()));
-            let is_same = |(name, serial): (&String, u64)| data(&cut).get(name).is_none_or(|before| *before == serial);
-            prop_assert!(data(&resumed).into_iter().all(is_same), "data was made anew");
+            prop_assert_eq!((resumed.holder, resumed.pieces.is_empty()), (None, world.pieces.is_empty()));
+            let is_same = |(name, serial): (&String, u64)| cut.data().get(name).is_none_or(|before| *before == serial);
+            prop_assert!(resumed.data().into_iter().all(is_same), "data was made anew");
             prop_assert!(!plan(&resumed, &project, &goal).1);
         }
     }
     Ok(())
 }
 
-/// For each of the two tests below. `SHIPWAY_TEST_STACKS` counts the stacks of both.
+fn stacks() -> u32 {
+    std::env::var("SHIPWAY_TEST_STACKS").map_or(40, |stacks| stacks.parse().unwrap())
+}
+
+/// For each of the two tests below, which share the stacks.
 fn pairs() -> u32 {
-    std::env::var("SHIPWAY_TEST_STACKS").map_or(40, |stacks| stacks.parse().unwrap()) / 4
+    stacks() / 4
 }
 
 // Two tests, so that two cores share the work.

@@ -1,44 +1,59 @@
-//! A target in memory, which keeps a copy of itself from before every write: what a `kill -9` there would leave.
+//! A target in memory, as one run reaches it. It can keep a copy of itself from before every write, which is what a
+//! `kill -9` there would leave, and let things happen between two requests.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::marker::PhantomData;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use async_trait::async_trait;
 use futures::stream::BoxStream;
 use shipway_exec::{
-    Backend, Connection, Error, ExecRequest, ExecSession, Executor, Holder, Lock, LogLine, LogRequest, Preview, Result,
-    Run, Sites, Store, Stored, Target, WorkloadStatus,
+    Backend, Connection, Error, ExecRequest, ExecSession, Holder, Lock, LogLine, LogRequest, Result, Run, Sites, Store,
+    Stored, Target, WorkloadStatus,
 };
-use shipway_ops::{StepCall, StepRunner, Stepped};
-use shipway_schema::spec::{op_type, output};
-use shipway_schema::{Action, Digest, Json, Output, Outputs, Resolved, Retention, Site, State};
+use shipway_ops::lease;
+use shipway_schema::{Json, Site, State};
 
-#[derive(Clone, Default)]
-pub struct World {
-    /// By the op that made it, or for a provider's, by the resource's ID.
-    pub things: BTreeMap<String, Thing>,
-    pub pieces: BTreeMap<(u8, u32), Vec<u8>>,
-    pub is_locked: bool,
-    /// The first secret that each op was given under each name. A real server would know no other.
-    passwords: BTreeMap<String, Json>,
-    made: u64,
-}
+use crate::executors;
+use crate::world::{Deed, World};
 
-#[derive(Clone)]
-pub struct Thing {
-    spec: Digest,
-    /// Tells it from an earlier one of the same name.
-    pub serial: u64,
-    pub holds_data: bool,
+/// Something that happens just before one of a run's writes.
+pub enum Mishap {
+    /// A deed, and a choice of what it is done to.
+    Deed(Deed, usize),
+    /// This write is carried out or not, and neither it nor so many more requests get an answer.
+    Outage { is_carried_out: bool, requests: usize },
+    /// The run is suspended while this is done to the target.
+    Sleep(Box<dyn FnOnce(World) -> World + Send>),
 }
 
 #[derive(Default)]
 struct Inner {
     world: World,
+    /// The world as the run observed it.
+    seen: World,
     cuts: Option<Vec<World>>,
     ready: BTreeSet<String>,
     dice: u64,
+    /// What the lock knows this run by, once it has taken it.
+    tenure: Option<u64>,
+    /// By the number of the write that each comes before.
+    mishaps: BTreeMap<usize, Mishap>,
+    writes: usize,
+    unanswered: usize,
+    /// What others have changed since the run last executed an op.
+    touched: BTreeSet<String>,
+}
+
+impl Inner {
+    fn reach(&mut self) -> Result<()> {
+        let Some(left) = self.unanswered.checked_sub(1) else { return Ok(()) };
+        self.unanswered = left;
+        Err(Error::failed("the connection is cut"))
+    }
+
+    fn fence(&self) -> Result<()> {
+        if self.tenure.is_none() || self.tenure == self.world.holder { Ok(()) } else { Err(lease::lost()) }
+    }
 }
 
 #[derive(Clone)]
@@ -48,6 +63,11 @@ impl Simulated {
     /// `seed` decides how long each write takes, and so the order of concurrent ops.
     pub fn new(world: World, seed: u64, keeps_cuts: bool) -> Self {
         Self(Arc::new(Mutex::new(Inner { world, cuts: keeps_cuts.then(Vec::new), dice: seed, ..Inner::default() })))
+    }
+
+    pub fn with_mishaps(self, mishaps: BTreeMap<usize, Mishap>) -> Self {
+        self.inner().mishaps = mishaps;
+        self
     }
 
     fn inner(&self) -> MutexGuard<'_, Inner> {
@@ -62,7 +82,24 @@ impl Simulated {
         self.inner().cuts.take().unwrap_or_default()
     }
 
-    async fn change<T>(&self, change: impl FnOnce(&mut World) -> T) -> T {
+    /// What others changed after the run's last op, where no run can know of it.
+    pub fn touched_too_late(&self) -> BTreeSet<String> {
+        self.inner().touched.clone()
+    }
+
+    /// A request that reads.
+    pub fn look<T>(&self, read: impl FnOnce(&World) -> T) -> Result<T> {
+        let mut inner = self.inner();
+        inner.reach()?;
+        Ok(read(&inner.world))
+    }
+
+    pub fn recall<T>(&self, read: impl FnOnce(&World) -> T) -> T {
+        read(&self.inner().seen)
+    }
+
+    /// A request that writes.
+    pub async fn change<T>(&self, change: impl FnOnce(&mut World) -> T) -> Result<T> {
         let turns = {
             let mut inner = self.inner();
             inner.dice = inner.dice.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
@@ -71,12 +108,36 @@ impl Simulated {
         for _ in 0..turns {
             tokio::task::yield_now().await;
         }
-        let Inner { world, cuts, .. } = &mut *self.inner();
-        cuts.iter_mut().for_each(|cuts| cuts.push(world.clone()));
-        change(world)
+        let inner = &mut *self.inner();
+        inner.writes += 1;
+        let mut unanswered = 0;
+        match inner.mishaps.remove(&(inner.writes - 1)) {
+            Some(Mishap::Deed(deed, choice)) => inner.touched.extend(inner.world.suffer(deed, choice)),
+            Some(Mishap::Outage { is_carried_out: true, requests }) => unanswered = requests + 1,
+            Some(Mishap::Outage { is_carried_out: false, requests }) => inner.unanswered = requests + 1,
+            Some(Mishap::Sleep(meanwhile)) => {
+                inner.touched.extend(inner.world.things.keys().cloned());
+                inner.world = meanwhile(inner.world.clone());
+            }
+            None => {}
+        }
+        inner.reach()?;
+        inner.fence()?;
+        inner.cuts.iter_mut().for_each(|cuts| cuts.push(inner.world.clone()));
+        let result = change(&mut inner.world);
+        inner.unanswered = unanswered;
+        inner.reach().map(|()| result)
     }
 
-    async fn make(&self, name: &str, holds_data: bool, run: &Run<'_>) -> u64 {
+    /// A write that is under way when the lock goes is the backend's to stop. An op that has not begun is the engine's.
+    pub fn assert_lock(&self, run: &Run<'_>) {
+        let inner = self.inner();
+        assert!(inner.tenure.is_some() && inner.fence().is_ok(), "{} began without the lock", run.op().id);
+    }
+
+    /// Checks what must hold when an op is executed.
+    pub fn begin(&self, run: &Run<'_>) {
+        self.assert_lock(run);
         let op = run.op();
         for earlier in
             op.after.iter().map(|after| after.category.as_str()).chain(op.needs.iter().map(|need| need.op.as_str()))
@@ -89,147 +150,49 @@ impl Simulated {
                 op.id
             );
         }
-        self.change(|world| {
-            let variables =
-                [&run.spec()["env"], &run.spec()["ensure"]["env"]].into_iter().filter_map(Json::as_object).flatten();
-            for (variable, value) in variables.filter(|(_, value)| Resolved::hidden(value).is_some()) {
-                let first = world.passwords.entry(format!("{} {variable}", op.id)).or_insert_with(|| value.clone());
-                assert_eq!(first, value, "{} was given another {variable}", op.id);
-            }
-            world.made += 1;
-            let serial =
-                world.things.get(name).filter(|thing| thing.holds_data).map_or(world.made, |thing| thing.serial);
-            world
-                .things
-                .insert(name.to_owned(), Thing { spec: Digest::of(run.spec().to_string()), serial, holds_data });
-            serial
-        })
-        .await
-    }
-}
-
-trait OpType: Send + Sync + 'static {
-    const NAME: &'static str;
-}
-
-struct Keeps<T>(Simulated, PhantomData<T>);
-
-fn outputs(op_type: &str, serial: u64, run: &Run<'_>) -> Outputs {
-    let text = if op_type == op_type::ENSURE_VOLUME {
-        serial.to_string()
-    } else {
-        run.digest(run.spec().to_string()).to_string()
-    };
-    [output::NAME, output::INSTANCE, output::REFERENCE, output::ID]
-        .map(|name| (name.to_owned(), Output::plain(text.clone())))
-        .into()
-}
-
-#[async_trait]
-impl<T: OpType> Executor for Keeps<T> {
-    type Spec = Json;
-    const OP_TYPE: &'static str = T::NAME;
-
-    fn retention(&self, _: &Json) -> Retention {
-        match T::NAME {
-            op_type::ENSURE_VOLUME => Retention::Data,
-            op_type::RUN_JOB => Retention::Memory,
-            _ => Retention::Nothing,
-        }
     }
 
-    async fn preview(&self, spec: &Json, run: &Run<'_>) -> Result<Preview> {
-        if T::NAME == op_type::RUN_JOB {
-            return Ok(Preview::from_record(run, Action::Run));
-        }
-        Ok(match self.0.inner().world.things.get(run.op().id.as_str()) {
-            Some(thing) if thing.spec == Digest::of(spec.to_string()) => {
-                Preview::unchanged(outputs(T::NAME, thing.serial, run))
-            }
-            Some(_) => Preview::new(Action::Update),
-            None => Preview::new(Action::Create),
-        })
+    pub fn executed(&self) {
+        self.inner().touched.clear();
     }
 
-    async fn execute(&self, _: &Json, run: &Run<'_>) -> Result<Outputs> {
-        let serial = self.0.make(run.op().id.as_str(), T::NAME == op_type::ENSURE_VOLUME, run).await;
-        Ok(outputs(T::NAME, serial, run))
-    }
-
-    async fn ready(&self, _: &Json, run: &Run<'_>) -> Result<()> {
-        tokio::task::yield_now().await;
-        self.0.inner().ready.insert(run.op().id.to_string());
-        Ok(())
-    }
-
-    async fn delete(&self, _: &Json, run: &Run<'_>) -> Result<()> {
-        let id = run.op().id.as_str();
-        // A database goes with its server's volume.
-        let inside = format!("inside {}", run.op().id.entry());
-        self.0
-            .change(|world| {
-                world
-                    .things
-                    .retain(|name, _| name != id && !(T::NAME == op_type::ENSURE_VOLUME && name.starts_with(&inside)))
-            })
-            .await;
-        Ok(())
-    }
-}
-
-#[async_trait]
-impl StepRunner for Simulated {
-    async fn run_step(&self, call: StepCall<'_>, run: &Run<'_>) -> Result<Stepped> {
-        let request: Json = serde_json::from_str(&call.request).unwrap();
-        let server = run.op().stored_in.as_ref().unwrap();
-        assert!(
-            self.inner().world.things.contains_key(server.child("services.server").as_str()),
-            "{} has no server",
-            call.title
-        );
-        let name = format!("inside {server} {}", request["id"]);
-        if request["action"] == "ensure" {
-            self.make(&name, true, run).await;
-        } else {
-            self.change(|world| world.things.remove(&name)).await;
-        }
-        Ok(Stepped { ending: Ok(Vec::new()), result: Some(br#"{"outputs": {}}"#.to_vec()) })
+    pub fn became_ready(&self, run: &Run<'_>) {
+        self.inner().ready.insert(run.op().id.to_string());
     }
 }
 
 #[async_trait]
 impl Store for Simulated {
     async fn read(&self) -> Result<Vec<Stored>> {
-        Ok(self
-            .inner()
-            .world
-            .pieces
-            .iter()
-            .map(|(&(slot, number), bytes)| Stored { slot, number, bytes: bytes.clone() })
-            .collect())
+        self.look(|world| {
+            world.pieces.iter().map(|(&(slot, number), bytes)| Stored { slot, number, bytes: bytes.clone() }).collect()
+        })
     }
 
     async fn write(&self, Stored { slot, number, bytes }: Stored) -> Result<()> {
-        assert!(self.inner().world.is_locked, "the state was written without the lock");
+        assert!(self.inner().tenure.is_some(), "the state was written without the lock");
         self.change(|world| {
             world.pieces.retain(|(of, _), _| number > 0 || *of != slot);
             world.pieces.insert((slot, number), bytes[..bytes.len() / 2].to_vec());
         })
-        .await;
-        self.change(|world| world.pieces.insert((slot, number), bytes)).await;
-        Ok(())
+        .await?;
+        self.change(|world| drop(world.pieces.insert((slot, number), bytes))).await
+    }
+
+    async fn confirm_lock(&self) -> Result<()> {
+        self.inner().fence()
     }
 }
 
 #[async_trait]
 impl Lock for Simulated {
+    /// A run that wakes learns of it only at its next beat, which may be too late.
     async fn lost(&self) {
         std::future::pending().await
     }
 
     async fn release(self: Box<Self>) -> Result<()> {
-        self.change(|world| world.is_locked = false).await;
-        Ok(())
+        self.change(|world| world.holder = None).await
     }
 }
 
@@ -245,34 +208,33 @@ impl Backend for Simulated {
 
     fn executors(self: Arc<Self>) -> Sites {
         let mut sites = Sites::default();
-        macro_rules! register {
-            ($($name:ident)*) => {$({
-                struct Type;
-                impl OpType for Type {
-                    const NAME: &'static str = op_type::$name;
-                }
-                sites.at(Site::Main).register(Keeps::<Type>((*self).clone(), PhantomData));
-            })*};
-        }
-        register!(ENSURE_IMAGE ENSURE_NETWORK ENSURE_RUNTIME_CONFIG ENSURE_SERVICE ENSURE_VOLUME RUN_JOB);
+        executors::register(sites.at(Site::Main), &self);
         shipway_ops::register(sites.at(Site::Main), self);
         sites
     }
 
     async fn observe(&self) -> Result<()> {
+        let seen = self.look(World::clone)?;
+        self.inner().seen = seen;
         Ok(())
     }
 
     fn observed_data(&self) -> Vec<String> {
-        self.inner().world.things.iter().filter(|(_, thing)| thing.holds_data).map(|(name, _)| name.clone()).collect()
+        self.recall(|seen| seen.data().into_keys().cloned().collect())
     }
 
     fn has_leftovers(&self, _: &State) -> bool {
-        self.inner().world.is_locked
+        self.recall(|seen| seen.holder.is_some())
     }
 
+    /// Whoever has it is dead or asleep, and the lease has run out.
     async fn lock(&self, _: &Holder) -> Result<Box<dyn Lock>> {
-        self.change(|world| world.is_locked = true).await;
+        let taken = self.change(|world| {
+            world.holder = Some(world.next_serial());
+            world.holder
+        });
+        let tenure = taken.await?;
+        self.inner().tenure = tenure;
         Ok(Box::new(self.clone()))
     }
 
@@ -281,8 +243,7 @@ impl Backend for Simulated {
     }
 
     async fn erase(&self) -> Result<()> {
-        self.change(|world| world.pieces.clear()).await;
-        Ok(())
+        self.change(|world| world.pieces.clear()).await
     }
 
     async fn workloads(&self) -> Result<Vec<WorkloadStatus>> {
