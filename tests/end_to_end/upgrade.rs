@@ -3,6 +3,7 @@
 //! With `SHIPWAY_TEST_FIXTURES` set to a folder, what the released one has stored is copied there.
 
 use std::cell::RefCell;
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -200,9 +201,12 @@ fn copy_fixtures(app: &App<'_>, folder: &Path) {
         piece
     });
     std::fs::create_dir_all(folder.join(target)).unwrap();
+    let mut counts = HashMap::<String, u32>::new();
     for piece in pieces.into_inner() {
         let generation = String::from_utf8_lossy(piece.split(|byte| *byte == b' ').nth(2).unwrap()).into_owned();
-        std::fs::write(folder.join(format!("{target}/state-{generation}")), piece).unwrap();
+        let number = counts.entry(generation.clone()).or_default();
+        std::fs::write(folder.join(format!("{target}/state-{generation}-{number}")), piece).unwrap();
+        *number += 1;
     }
     std::fs::copy(app.path().join("saved.plan"), folder.join(target).join("saved.plan")).unwrap();
     std::fs::write(
@@ -219,6 +223,7 @@ fn copy_fixtures(app: &App<'_>, folder: &Path) {
         released(app, &format!("package push greeter {package}")).exits(0);
         released(app, "package resolve -f user").exits(0);
         printed(Command::new("cp").arg("-R").arg(app.path().join("user/.")).arg(folder.join("package-user")));
+        std::fs::create_dir_all(folder.join("package")).unwrap();
         printed(Command::new("cp").arg("-R").arg(app.cache().join("packages/blobs")).arg(folder.join("package")));
     }
 }

@@ -40,7 +40,7 @@ pub trait Site: Sync {
     /// Removes a service behind Shipway's back.
     fn remove_service(&self, owner: &str, service: &str);
 
-    /// Replaces each stored piece of the state with what `change` makes of it.
+    /// Replaces each stored piece of the state with what `change` makes of it. Those of a slot come in their order.
     fn alter_state(&self, owner: &str, change: &dyn Fn(Vec<u8>) -> Vec<u8>);
 
     /// The `publish` that lets other deployments reach a port.

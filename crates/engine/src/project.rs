@@ -396,7 +396,12 @@ impl Project {
 
     /// The stack's ops, as far as they can be told with no deployment.
     pub fn ops(&self) -> Vec<Op> {
-        self.stack.as_ref().map(|stack| self.lower_stack(stack, "").ops).unwrap_or_default()
+        self.ops_at("")
+    }
+
+    /// The same, with the resources' IDs of a deployment whose [`State::site`] is `site`.
+    pub fn ops_at(&self, site: &str) -> Vec<Op> {
+        self.stack.as_ref().map(|stack| self.lower_stack(stack, site).ops).unwrap_or_default()
     }
 
     /// Names the blocks that are for other targets, and the manifests that are empty.

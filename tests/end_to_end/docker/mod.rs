@@ -81,7 +81,10 @@ impl Site for Docker {
         let folder = tempfile::tempdir().unwrap();
         let (here, there) = (format!("{}/.", folder.path().display()), format!("{}:/state/.", keeper(owner)));
         docker(&["cp", &there, &here]);
-        for piece in printed(Command::new("find").args([&here, "-type", "f"])).lines() {
+        let found = printed(Command::new("find").args([&here, "-type", "f"]));
+        let mut pieces: Vec<_> = found.lines().collect();
+        pieces.sort_by_key(|path| (path.len(), *path));
+        for piece in pieces {
             std::fs::write(piece, change(std::fs::read(piece).unwrap())).unwrap();
         }
         docker(&["cp", &here, &there]);

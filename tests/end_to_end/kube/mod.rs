@@ -119,7 +119,9 @@ impl Site for Kube {
     }
 
     fn alter_state(&self, owner: &str, change: &dyn Fn(Vec<u8>) -> Vec<u8>) {
-        for secret in owned("secrets", owner, ",shipway.dev/role=state") {
+        let mut secrets = owned("secrets", owner, ",shipway.dev/role=state");
+        secrets.sort_by_key(|secret| text(&secret["metadata"]["name"]).len());
+        for secret in secrets {
             let bytes = BASE64.encode(&change(BASE64.decode(text(&secret["data"]["bytes"]).as_bytes()).unwrap()));
             kubectl(&format!(
                 "patch secret {} -n {} -p {}",
