@@ -62,12 +62,12 @@ impl<'a> Rollout<'a> {
         if self.is_standalone && self.to_stop().is_empty() && survey.outgoing.is_empty() && survey.twins.is_empty() {
             try_join_all(created.iter().map(|pod| engine.start_pod(pod, &self.readiness.title)).collect::<Vec<_>>())
                 .await?;
-            engine.unproven.insert(run.op().id.clone(), survey.probation());
+            engine.unproven.insert(run.op().id.clone(), survey.probation(run));
             return self.give_container_name(&created).await;
         }
         let replacing = async {
             self.stop_predecessors().await?;
-            self.readiness.bring_up(&created, &survey.current, survey.probation()).await
+            self.readiness.bring_up(&created, &survey.current, survey.probation(run)).await
         };
         if let Err(error) = replacing.await {
             return Err(self.back_out(error, &created).await);

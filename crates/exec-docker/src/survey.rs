@@ -5,7 +5,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
 use shipway_exec::{Result, Run};
-use shipway_ops::workload::probation;
+use shipway_ops::workload::{probation, probation_by_count};
 use shipway_schema::spec::{ServiceSpec, WorkloadSpec};
 use shipway_schema::{Output, Outputs};
 
@@ -16,6 +16,7 @@ use crate::options::{self, ContainerOptions};
 use crate::pod::{Member, Pod};
 use crate::standalone::options_of;
 use crate::unnamed::Unnamed;
+use crate::vitals::Vitals;
 
 /// The output that tells which pods were ready last.
 const VERSION: &str = ".version";
@@ -205,11 +206,13 @@ impl Survey {
     }
 
     /// How long new pods must stay up because this version has crashed before.
-    pub fn probation(&self) -> Duration {
+    pub fn probation(&self, run: &Run<'_>) -> Duration {
         let members = self.broken.iter().filter(|pod| pod.version == self.version).flat_map(Pod::lasting);
-        let crashed = members.filter(|member| member.status() != Status::RUNNING).filter_map(Member::vitals);
-        let lives = crashed.filter(|vitals| vitals.has_crashed).filter_map(|vitals| vitals.life());
-        lives.map(probation).max().unwrap_or_default()
+        let ended = members.filter(|member| member.status() != Status::RUNNING).filter_map(Member::vitals);
+        // A program that a signal ends looks stopped, but nobody stops one that is still being deployed.
+        let crashed = ended.filter(|vitals| vitals.has_crashed || vitals.restarts > 0 || run.is_unfinished());
+        let owed = |vitals: &Vitals| vitals.life().map_or(probation_by_count(vitals.restarts), probation);
+        crashed.map(owed).max().unwrap_or_default()
     }
 
     /// `pods` are those that serve.

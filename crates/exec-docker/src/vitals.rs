@@ -40,9 +40,9 @@ impl Vitals {
         }
     }
 
-    /// How long it ran, for one that is not running.
+    /// How long it ran. That is not known once it has been started again.
     pub fn life(&self) -> Option<Duration> {
-        self.finished?.duration_since(self.started?).try_into().ok().or(Some(Duration::ZERO))
+        self.finished?.duration_since(self.started?).try_into().ok()
     }
 
     pub fn uptime(&self, now: Timestamp) -> Duration {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use shipway_schema::spec::op_type;
-use shipway_schema::{Op, OpId, OpOrder, Phase, Presence, Problem, Retention, State};
+use shipway_schema::{Op, OpId, OpOrder, Presence, Problem, Retention, State};
 
 use crate::goal::refusal;
 
@@ -16,14 +16,6 @@ fn is_left_alone(op: &Op, state: &State) -> bool {
         || ["resources.", "volumes.", "secrets.", "jobs."].iter().any(|kind| op.id.as_str().starts_with(kind))
 }
 
-/// Those of `ops` that a rollback deploys, without the images that only the others run.
-fn version(mut ops: Vec<Op>, state: &State) -> Vec<Op> {
-    ops.retain(|op| !is_left_alone(op, state) && op.op_type != op_type::ENSURE_NETWORK);
-    let run: HashSet<_> = ops.iter().flat_map(|op| &op.needs).map(|need| need.op.clone()).collect();
-    ops.retain(|op| !op.is_image() || run.contains(&op.id));
-    ops.into_iter().map(|op| with_todays_protection(op, state)).collect()
-}
-
 /// Going back neither lifts `protect` nor brings it back.
 fn with_todays_protection(op: Op, state: &State) -> Op {
     match state.records.get(&op.id) {
@@ -32,13 +24,15 @@ fn with_todays_protection(op: Op, state: &State) -> Op {
     }
 }
 
-/// The newest of `revisions` that a rollback would change something by. A repair makes a revision of the same version.
+/// The newest of `revisions` whose ops are not those that are deployed. A repair makes a revision of the same ones.
 fn last_other_version(mut revisions: impl Iterator<Item = u64>, state: &State) -> Option<u64> {
-    let deployed = version(state.deployed_ops(), state);
-    if deployed.iter().any(|op| state.records[&op.id].phase() != Phase::Ready) {
+    if state.is_ahead_of_its_revision() {
         return revisions.next();
     }
-    revisions.find(|number| state.ops_of(*number).is_some_and(|ops| version(ops, state) != deployed))
+    let deployed = state.deployed_ops();
+    let differs =
+        |ops: Vec<Op>| ops.into_iter().map(|op| with_todays_protection(op, state)).ne(deployed.iter().cloned());
+    revisions.find(|number| state.ops_of(*number).is_some_and(differs))
 }
 
 /// Gives the revision, the ops to declare, and those of them to hold. By default it is the last revision that differs
@@ -50,9 +44,10 @@ pub fn rollback(state: &State, revision: Option<u64>) -> Result<(u64, Vec<Op>, B
         .filter(|number| kept().any(|kept| kept == *number))
         .and_then(|number| Some((number, state.ops_of(number)?)))
     else {
-        let message = revision.map_or("there is no earlier revision with other services or objects".into(), |number| {
-            format!("revision {number} is not one that can be deployed again")
-        });
+        let message = revision
+            .map_or("there is no earlier revision that differs from what is deployed".into(), |number| {
+                format!("revision {number} is not one that can be deployed again")
+            });
         return Err(vec![refusal(message).hint("`shipway history` lists those that are kept")]);
     };
     let live = state.records.values().filter(|record| record.presence == Presence::Live).map(|record| &record.op);

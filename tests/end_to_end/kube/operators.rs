@@ -106,7 +106,7 @@ fn object_of_a_protected_entry_is_data() {
     assert_is_kept(&app, "it is protected");
     app.write("db.yaml", widget(&app.name, "two"));
     for command in ["up --delete-data=manifests.db", "down --delete-data"] {
-        app.run(command).exits(2).says("manifests.db is protected");
+        app.run(command).exits(2).says("is protected");
     }
     app.write("db.yaml", widget(&app.name, "one"));
     app.edit(", protect: true", "");

@@ -142,7 +142,7 @@ services:
     );
     app.run("up");
     eventually("it has crashed twice", || app.shell("other", "wc -l </data/starts").parse::<u32>().unwrap() > 2);
-    for _ in 0..2 {
+    for _ in 0..3 {
         app.run("up").exits(1).says("service \"web\"").never_says("within");
     }
     app.shell("other", "touch /data/mended");

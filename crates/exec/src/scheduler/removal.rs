@@ -35,7 +35,8 @@ impl Scheduler<'_> {
         let order = OpOrder::of_recorded(&ops).0.reversed();
         let results = drive(&order, ops.len() * 2, async |node| {
             let (at, stage) = OpOrder::op(node);
-            let Some(&disposal) = disposals.get(&ops[at].id).filter(|_| stage == Stage::Ready) else {
+            // In reverse, this node is the op's last, so it also follows what came after the op was merely applied.
+            let Some(&disposal) = disposals.get(&ops[at].id).filter(|_| stage == Stage::Applied) else {
                 return Ok(Remainder::Nothing);
             };
             let result = self.remove(records[at], disposal).instrument(span(ops[at])).await;
@@ -43,7 +44,7 @@ impl Scheduler<'_> {
             result
         })
         .await;
-        let is_spent = |at: &usize| matches!(results[OpOrder::node(*at, Stage::Ready)], Some(Ok(Remainder::Record)));
+        let is_spent = |at: &usize| matches!(results[OpOrder::node(*at, Stage::Applied)], Some(Ok(Remainder::Record)));
         let spent: Vec<_> = (0..records.len()).filter(is_spent).map(|at| records[at]).collect();
         let results = results.into_iter().enumerate().filter(|(node, _)| disposals.contains_key(&ops[node / 2].id));
         report.add(&removed().copied().collect::<Vec<_>>(), results.map(|(_, result)| result).collect());
