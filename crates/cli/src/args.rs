@@ -405,7 +405,7 @@ impl DeployArgs {
 
 #[derive(Args)]
 pub(crate) struct DataArgs {
-    /// Delete the data of what is not deployed afterwards: all of it, or that of the named entries
+    /// Delete the data of what is not deployed afterwards, or that of the named entries, which may also be replaced
     #[arg(long, value_name = "KIND.NAME", num_args = 0..=1, require_equals = true, value_delimiter = ',', default_missing_value = ALL_DATA)]
     #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
     delete_data: Vec<String>,
