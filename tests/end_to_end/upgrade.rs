@@ -9,6 +9,7 @@ use std::process::Command;
 
 use shipway_conformance::{App, Outcome, Running, Site};
 
+use crate::docker::Docker;
 use crate::kube::manifests::{config_map, job};
 use crate::testbed::{REGISTRY, printed, repository, setting};
 
@@ -145,6 +146,31 @@ services: { client: *web, store: { <<: *store, env: { VERSION: one }, mounts: { 
     }
 }
 
+fn first_run_may_be_a_rollback(site: &dyn Site) {
+    let app = App::new(
+        site,
+        "resources: { cache: { class: redis.server } }\nservices: { web: { <<: *web, env: { VERSION: one } } }",
+    );
+    released(&app, "up").exits(0);
+    app.edit("VERSION: one", "VERSION: two");
+    released(&app, "up").exits(0);
+    app.ok("rollback");
+    assert_eq!(app.shell("web", "echo $VERSION"), "one");
+    app.destroy();
+}
+
+#[test]
+fn unnamed_volume_outlives_a_first_down() {
+    let app = App::new(&Docker, "services: { store: { <<: *web, image: null, build: app } }");
+    app.write("app/Dockerfile", "FROM busybox:1.37\nVOLUME /data\n");
+    released(&app, "up").exits(0);
+    app.shell("store", "echo kept >/data/file");
+    app.ok("down").says("at /data stays");
+    app.up();
+    assert_eq!(app.shell("store", "cat /data/file"), "kept");
+    app.destroy();
+}
+
 fn compose_file_goes_on(site: &dyn Site) {
     let mut app = App::new(site, "");
     app.empty_checkout();
@@ -191,7 +217,7 @@ volumes: { rows: , queue: }
     app.destroy();
 }
 
-on_both_targets! { stack_goes_on first_run_need_not_be_a_plain_up compose_file_goes_on }
+on_both_targets! { stack_goes_on first_run_need_not_be_a_plain_up first_run_may_be_a_rollback compose_file_goes_on }
 
 fn copy_fixtures(app: &App<'_>, folder: &Path) {
     let target = if is_on_a_cluster(app) { "kube" } else { "docker" };

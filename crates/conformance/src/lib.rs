@@ -112,10 +112,13 @@ macro_rules! scenarios {
                 stale_altered_or_harmful_plan_is_refused
                 rollback_restores_services_and_leaves_data
                 rollback_goes_past_manual_jobs_and_repairs
+                manual_job_with_new_code_leaves_the_last_revision_as_it_was
+                rollback_fails_while_a_resources_server_is_down
             }
             jobs {
                 timed_out_job_is_never_taken_for_done
                 running_job_outlives_an_edit_and_down
+                job_that_ends_during_down_does_not_run_again
                 earlier_job_is_ended_by_its_own_timeout
             }
             trust {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use shipway_exec::{Error, Replica};
+use shipway_exec::{Error, Holding, Replica};
 use shipway_schema::manifest::group_and_kind;
 use shipway_schema::spec::{PortSpec, op_type, output};
 use shipway_schema::{Deployment, Name, Output, Phase, Presence, Record, Retention, Site};
@@ -38,12 +38,18 @@ impl Deployed {
     pub async fn status(&self) -> Result<Status, Error> {
         let mut workloads: BTreeMap<_, _> =
             self.backend.workloads().await?.into_iter().map(|found| (found.name, found.replicas)).collect();
+        let dormant = self.state.records.values().filter(|record| record.presence == Presence::Dormant);
+        let holdings = self.backend.holdings(&dormant.map(AsRef::as_ref).collect::<Vec<_>>()).await?;
         let mut entries = Vec::new();
         for record in self.state.records.values() {
+            let beside = match holdings.get(&record.op.id) {
+                Some(Holding::Beside { what, .. }) => Some(what),
+                _ => None,
+            };
             let (kind, name) = record.op.description.split_once(' ').unwrap_or((&record.op.description, ""));
             let is_workload = self.workload_name(record).is_some();
             let is_shown = match record.presence {
-                Presence::Dormant => false,
+                Presence::Dormant => beside.is_some(),
                 _ if record.op.op_type == op_type::APPLY_OBJECT => true,
                 _ if record.op.id.is_entry() => {
                     is_workload || record.retention == Retention::Data || kind == "resource" || kind == "op"
@@ -60,8 +66,11 @@ impl Deployed {
                 } else {
                     Vec::new()
                 };
-                let (state, detail) =
-                    if is_workload { workload_state(record, &replicas) } else { recorded_state(record) };
+                let (state, detail) = match beside {
+                    Some(what) => ("kept".to_owned(), what.clone()),
+                    None if is_workload => workload_state(record, &replicas),
+                    None => recorded_state(record),
+                };
                 let (id, published) = (record.op.id.to_string(), published(record, &replicas));
                 entries.push(EntryStatus {
                     id,

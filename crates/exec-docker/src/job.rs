@@ -26,17 +26,20 @@ fn working(pod: &Pod) -> Option<&Member> {
     pod.with_role(role::INIT).chain(pod.main()).find(is_working)
 }
 
+fn has_ended_well(pod: &Pod) -> bool {
+    pod.main().and_then(|main| main.seen.as_ref()?.exit_code()) == Some(0)
+}
+
 fn title(spec: &JobSpec) -> String {
     format!("job {:?}", spec.workload.name.as_str())
 }
 
 impl RunJob {
     /// The pod of a run that was cut off, if it is still running or has succeeded since. The job must not run twice.
-    fn resumable<'p>(pods: &'p [Pod], version: &str, spec: &JobSpec, run: &Run<'_>) -> Option<&'p Pod> {
-        let is_asked_again = run.is_named() && (spec.manual || spec.schedule.is_some());
-        let has_succeeded = |pod: &Pod| pod.main().and_then(|main| main.seen.as_ref()?.exit_code()) == Some(0);
+    fn resumable<'p>(pods: &'p [Pod], version: &str, run: &Run<'_>) -> Option<&'p Pod> {
+        let is_asked_again = run.is_named() && run.op().runs_on_demand();
         pods.iter().find(|pod| {
-            pod.version == version && (pod.is_up() || run.resumes() && has_succeeded(pod) && !is_asked_again)
+            pod.version == version && (pod.is_up() || run.resumes() && has_ended_well(pod) && !is_asked_again)
         })
     }
 
@@ -65,6 +68,11 @@ impl RunJob {
             }
         }
         Ok(())
+    }
+
+    async fn await_own(&self, spec: &JobSpec, run: &Run<'_>) -> Result<()> {
+        let pods = Pod::of(&self.0.containers().await?, run);
+        self.await_earlier(&pods.iter().collect::<Vec<_>>(), &title(spec), run).await
     }
 
     async fn run_anew(&self, pod: &Pod, title: &str, run: &Run<'_>) -> Result<JobOutcome> {
@@ -112,7 +120,7 @@ impl Executor for RunJob {
 
     async fn preview(&self, spec: &JobSpec, run: &Run<'_>) -> Result<Preview> {
         crate::pod::check(&spec.workload, run)?;
-        let mut preview = preview_job(spec, spec.manual || spec.schedule.is_some(), run)?;
+        let mut preview = preview_job(spec, run)?;
         if spec.schedule.is_some() {
             preview.notes.push(format!(
                 "`schedule` applies to clusters; on Docker, `shipway up {}` runs it",
@@ -127,7 +135,7 @@ impl Executor for RunJob {
         let version = engine.version(&spec.workload, &spec.instances, run)?;
         let containers = engine.containers().await?;
         let pods = Pod::of(&containers, run);
-        let resumed = Self::resumable(&pods, &version, spec, run);
+        let resumed = Self::resumable(&pods, &version, run);
         let earlier: Vec<_> =
             pods.iter().filter(|pod| resumed.is_none_or(|resumed| resumed.name != pod.name)).collect();
         // A job that has left the stack may be this one under its old name.
@@ -173,9 +181,14 @@ impl Executor for RunJob {
         }
     }
 
+    async fn has_succeeded(&self, spec: &JobSpec, run: &Run<'_>) -> Result<bool> {
+        self.await_own(spec, run).await?;
+        let version = self.0.version(&spec.workload, &spec.instances, run)?;
+        Ok(Pod::of(&self.0.containers().await?, run).iter().any(|pod| pod.version == version && has_ended_well(pod)))
+    }
+
     async fn delete(&self, spec: &JobSpec, run: &Run<'_>) -> Result<()> {
-        let pods = Pod::of(&self.0.containers().await?, run);
-        self.await_earlier(&pods.iter().collect::<Vec<_>>(), &title(spec), run).await?;
+        self.await_own(spec, run).await?;
         self.0.remove_workload(run).await
     }
 }

@@ -183,11 +183,14 @@ impl ContainerOptions {
         matches!(self.restart.as_deref(), Some("always" | "unless-stopped"))
     }
 
-    /// The folders and the volumes from outside the stack that it may write to.
+    /// The folders and the volumes from outside the stack that it may write to. A socket, such as Docker's, holds no data.
     pub fn writable_sources(&self, folder: &Path) -> Vec<String> {
         let mounts = self.binds(folder).into_iter();
         let writable = mounts.filter(|mount| mount.read_only != Some(true) && mount.typ != Some(MountType::TMPFS));
-        writable.filter_map(|mount| mount.source).filter(|source| !source.is_empty()).collect()
+        writable
+            .filter_map(|mount| mount.source)
+            .filter(|source| !source.is_empty() && !source.ends_with(".sock"))
+            .collect()
     }
 
     pub fn tmpfs_paths(&self) -> impl Iterator<Item = &str> {

@@ -18,6 +18,7 @@ use crate::readiness::{Readiness, may_end};
 use crate::rollout::Rollout;
 use crate::standalone::options_of;
 use crate::survey::{Fault, Survey, fixed_ports};
+use crate::unnamed::Unnamed;
 
 /// How long the engine is given to start a container again that has crashed during a run.
 const RESTARTS_WITHIN: Duration = Duration::from_secs(15);
@@ -91,7 +92,7 @@ impl EnsureService {
             let paths = self.0.unnamed_paths(main).await?.unwrap_or_default();
             let unmounted = paths.iter().filter(|path| !main.volumes.keys().any(|mount| mount.starts_with(*path)));
             notes.extend(unmounted.map(|path| {
-                format!("it keeps data in {path}, in an unnamed volume; mount a volume there, or `temporary` if that is scratch")
+                format!("it keeps data in {path}, in an unnamed volume. A volume or `temporary` that you mount there starts empty")
             }));
         }
         Ok(notes)
@@ -141,6 +142,11 @@ impl Executor for EnsureService {
         }
         let others = survey.rivals.iter().map(|rival| &rival.op).chain(survey.twins.iter().map(|twin| &twin.name));
         preview.details.extend(others.map(|other| format!("takes over from {other}")));
+        if !survey.missing.is_empty() && preview.action != Action::None {
+            let earlier =
+                Unnamed::default().with_those_of(survey.stopped.iter().chain(&survey.outgoing).flat_map(Pod::seen));
+            preview.details.extend(self.0.unnamed_gaps(&earlier, &survey.inherited).await?);
+        }
         preview.notes = self.notes(spec, run).await?;
         Ok(preview)
     }
@@ -191,7 +197,7 @@ impl Executor for EnsureService {
             return try_join_all(restarted.map(|pod| readiness.confirm(pod, true)).collect::<Vec<_>>()).await.map(drop);
         }
         let fault = survey.faults.first().copied().unwrap_or(Fault::Removed).describe();
-        let error = Error::failed(format!("{} was ready earlier in this run, and now {fault}", readiness.title));
+        let error = Error::failed(format!("{} was ready earlier, and now {fault}", readiness.title));
         let down = survey.broken.iter().flat_map(Pod::lasting).find(|member| member.status() != Status::RUNNING);
         let log = match down {
             Some(member) => engine.tail(&member.id).await,

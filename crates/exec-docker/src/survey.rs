@@ -177,7 +177,8 @@ impl Survey {
 
         // Two servers on one data folder corrupt it. So a renamed service waits for its old self too.
         let volumes = workload.containers().flat_map(|container| container.volumes.values());
-        let storage: Vec<_> = volumes.map(|volume| volume.name.expose().to_owned()).chain(outside.clone()).collect();
+        let unshared = if options.starts_first() { Vec::new() } else { outside };
+        let storage: Vec<_> = volumes.map(|volume| volume.name.expose().to_owned()).chain(unshared.clone()).collect();
         let is_old_self = |pod: &Pod| {
             let has_name = pod.seen().any(|container| container.label(label::NAME) == workload.name.as_str());
             run.is_undeclared(&pod.op) && (has_name || holds_any_storage(pod, &storage))
@@ -188,7 +189,7 @@ impl Survey {
         });
         survey.stops_first = workload.has_volume()
             || !survey.inherited.is_empty()
-            || !outside.is_empty() && !options.starts_first()
+            || !unshared.is_empty()
             || options.stops_first()
             || survey.outgoing.iter().chain(&survey.rivals).any(|pod| holds_any_port(pod, &ports));
         Ok(survey)
@@ -217,7 +218,8 @@ impl Survey {
 
     /// `pods` are those that serve.
     pub fn outputs(&self, pods: &[Pod], run: &Run<'_>) -> Outputs {
-        let mut outputs = Unnamed::recorded(run.record()).with_those_of(pods.iter().flat_map(Pod::seen)).to_outputs();
+        let all = self.broken.iter().chain(&self.stopped).chain(&self.outgoing).chain(pods).flat_map(Pod::seen);
+        let mut outputs = Unnamed::recorded(run.record()).with_those_of(all).to_outputs();
         outputs.insert(VERSION.into(), Output::plain(self.version.as_str()));
         outputs
     }

@@ -1,6 +1,6 @@
 //! Volumes with no name: the engine makes one for each `VOLUME` of an image that has nothing mounted there.
 //!
-//! A service's hold data like any other. They pass to its successor, outlive it, and are deleted only with a permit. The
+//! Those of a service hold data like any other. They pass to its successor, outlive it, and are deleted only with a permit. The
 //! service's record names them, since no label does.
 
 use std::collections::BTreeMap;
@@ -17,7 +17,8 @@ use crate::names::label;
 use crate::observe::Container;
 use crate::options::{self, ContainerOptions};
 
-const OUTPUT: &str = ".unnamed";
+const SLOTS: &str = ".unnamed";
+const DISPLACED: &str = ".displaced";
 
 /// Where a volume is mounted.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -28,15 +29,20 @@ pub(crate) struct Slot {
     path: String,
 }
 
-/// The volume in each slot.
 #[derive(Clone, Default)]
-pub(crate) struct Unnamed(BTreeMap<Slot, String>);
+pub(crate) struct Unnamed {
+    /// The volume in each slot.
+    slots: BTreeMap<Slot, String>,
+    /// The volumes whose slots have others by now, each with its path.
+    displaced: BTreeMap<String, String>,
+}
 
 impl Unnamed {
     pub fn recorded(record: Option<&Record>) -> Self {
-        let output = record.and_then(|record| record.applied.as_ref()?.outputs.get(OUTPUT));
-        let slots = output.and_then(|output| Vec::<(Slot, String)>::deserialize(&output.value).ok());
-        Self(slots.into_iter().flatten().collect())
+        let output = |name: &str| Some(&record?.applied.as_ref()?.outputs.get(name)?.value);
+        let slots = output(SLOTS).and_then(|value| Vec::<(Slot, String)>::deserialize(value).ok());
+        let displaced = output(DISPLACED).and_then(|value| BTreeMap::deserialize(value).ok());
+        Self { slots: slots.into_iter().flatten().collect(), displaced: displaced.unwrap_or_default() }
     }
 
     /// Adds those of `containers`, in the place of what their slots had.
@@ -51,31 +57,39 @@ impl Unnamed {
     pub fn add(&mut self, container: &Container, replica: u32) {
         for (path, name) in &container.unnamed {
             let slot = Slot { replica, container: container.label(label::CONTAINER).to_owned(), path: path.clone() };
-            self.0.insert(slot, name.clone());
+            self.displaced.extend(self.slots.insert(slot, name.clone()).map(|earlier| (earlier, path.clone())));
+            self.displaced.remove(name);
         }
     }
 
     pub fn extend(&mut self, later: Self) {
-        self.0.extend(later.0);
+        self.slots.extend(later.slots);
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.slots.is_empty()
     }
 
-    pub fn names(&self) -> impl Iterator<Item = &String> {
-        self.0.values()
+    /// Each volume's name and path.
+    pub fn all(&self) -> impl Iterator<Item = (&String, &String)> {
+        self.slots.iter().map(|(slot, name)| (name, &slot.path)).chain(&self.displaced)
+    }
+
+    pub fn mounts(&self, volume: &str) -> bool {
+        self.slots.values().any(|name| name == volume)
     }
 
     pub fn to_outputs(&self) -> Outputs {
-        let slots: Vec<_> = self.0.iter().collect();
-        Outputs::from_iter((!slots.is_empty()).then(|| (OUTPUT.to_owned(), Output::plain(json!(slots)))))
+        let slots = (!self.slots.is_empty()).then(|| (SLOTS, json!(Vec::from_iter(&self.slots))));
+        let displaced = (!self.displaced.is_empty()).then(|| (DISPLACED, json!(self.displaced)));
+        slots.into_iter().chain(displaced).map(|(name, value)| (name.to_owned(), Output::plain(value))).collect()
     }
 
     /// Mounts those of one container where it would get new ones.
     pub fn mount(&self, body: &mut ContainerCreateBody, replica: u32, container: &str) {
         let mounts = body.host_config.get_or_insert_default().mounts.get_or_insert_default();
-        for (slot, name) in self.0.iter().filter(|(slot, _)| slot.replica == replica && slot.container == container) {
+        for (slot, name) in self.slots.iter().filter(|(slot, _)| slot.replica == replica && slot.container == container)
+        {
             mounts.retain(|mount| mount.target.as_deref().map(normal) != Some(&slot.path));
             let (source, target) = (Some(name.clone()), Some(slot.path.clone()));
             mounts.push(Mount { typ: Some(MountType::VOLUME), source, target, ..Default::default() });
@@ -87,7 +101,28 @@ fn normal(path: &str) -> &str {
     path.trim_end_matches('/')
 }
 
+fn describe(name: &str, path: &str) -> String {
+    format!("its unnamed volume {name:.12} at {path}")
+}
+
 impl Engine {
+    async fn has_volume(&self, name: &str) -> Result<bool> {
+        Ok(self.docker.inspect_volume(name).await.unless(404).cannot("look for a volume")?.is_some())
+    }
+
+    /// Tells of the data that a service's new pods lack: what its `earlier` ones have, and what is gone.
+    pub async fn unnamed_gaps(&self, earlier: &Unnamed, inherited: &Unnamed) -> Result<Vec<String>> {
+        let left = earlier.slots.iter().filter(|(_, name)| !inherited.mounts(name));
+        let mut gaps: Vec<_> =
+            left.map(|(slot, name)| format!("starts without {}, which is kept", describe(name, &slot.path))).collect();
+        for (name, path) in inherited.all().filter(|(name, _)| !earlier.mounts(name)).collect::<Vec<_>>() {
+            if !self.has_volume(name).await? {
+                gaps.push(format!("{} was removed, and starts empty", describe(name, path)));
+            }
+        }
+        Ok(gaps)
+    }
+
     /// The paths at which a container gets an unnamed volume, or `None` while its image is not there to ask.
     pub async fn unnamed_paths(&self, spec: &ContainerSpec) -> Result<Option<Vec<String>>> {
         let reference = &spec.image.reference;
@@ -114,7 +149,8 @@ impl Engine {
         for (name, spec) in [("", &workload.main)].into_iter().chain(sidecars).collect::<Vec<_>>() {
             paths.insert(name, self.unnamed_paths(spec).await?);
         }
-        unnamed.0.retain(|slot, _| {
+        unnamed.displaced.clear();
+        unnamed.slots.retain(|slot, _| {
             let paths = paths.get(slot.container.as_str());
             paths.is_some_and(|paths| paths.as_ref().is_none_or(|paths| paths.contains(&slot.path)))
         });
@@ -129,10 +165,10 @@ impl Engine {
                 let own = observed.containers.iter().filter(|own| own.label(label::OP) == record.op.id.as_str());
                 Unnamed::recorded(Some(record)).with_those_of(own)
             };
-            for (slot, name) in unnamed.0 {
-                if self.docker.inspect_volume(&name).await.unless(404).cannot("look for a volume")?.is_some() {
-                    let what = format!("its unnamed volume {name:.12} at {}", slot.path);
-                    holdings.insert(record.op.id.clone(), Holding::Beside(what));
+            for (name, path) in unnamed.all().collect::<Vec<_>>() {
+                if self.has_volume(name).await? {
+                    let (what, traces) = (describe(name, path), unnamed.to_outputs());
+                    holdings.insert(record.op.id.clone(), Holding::Beside { what, traces });
                     break;
                 }
             }
@@ -144,7 +180,7 @@ impl Engine {
     pub async fn delete_unnamed(&self, containers: &[&Container], run: &Run<'_>) -> Result<()> {
         let Ok(permit) = run.permit() else { return Ok(()) };
         let unnamed = Unnamed::recorded(run.record()).with_those_of(containers.iter().copied());
-        for name in unnamed.names() {
+        for (name, _) in unnamed.all().collect::<Vec<_>>() {
             self.delete_volume(name, &permit).await?;
         }
         Ok(())

@@ -138,7 +138,7 @@ pub(crate) struct Cluster {
     /// By path: other tools' workloads as they were before this run adopted them.
     pub adopted: Mutex<HashMap<String, Arc<Json>>>,
     /// By namespace.
-    pub claim_owners: Memo<String, Result<Arc<ClaimOwners>>>,
+    pub claim_owners: Memo<String, Result<Option<Arc<ClaimOwners>>>>,
     has_looked_again: AtomicBool,
     version: OnceCell<Json>,
     identity: OnceCell<String>,

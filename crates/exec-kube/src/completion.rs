@@ -12,8 +12,9 @@ use shipway_ops::workload::JobOutcome;
 use shipway_readiness::Verdict as Readiness;
 use shipway_schema::Json;
 
-use crate::api::{ReplyExt, is_leaving, items, name, namespace, text};
+use crate::api::{ReplyExt, is_leaving, items, name, namespace, text, uid};
 use crate::cluster::{Cluster, annotation, annotation_of};
+use crate::handover::poll;
 use crate::kinds::Served;
 use crate::wait::{GRACE, Unready, Wait};
 
@@ -130,6 +131,19 @@ impl Cluster {
             self.begin_delete(served, &job, None).await?;
         }
         Ok(outcome)
+    }
+
+    /// Lets the Jobs that a CronJob is running end. They lack the deployment's labels, so no watch has them.
+    pub async fn await_scheduled(&self, cron_job: &Json, run: &Run<'_>) -> Result<()> {
+        let all = Served::known("Job").collection(namespace(cron_job)) + "?";
+        let have_ended = async || {
+            let (jobs, _) =
+                self.api.list(&all, false).await.unless(&[403]).cannot("list the Jobs")?.unwrap_or_default();
+            let is_its_own = |job: &&Json| job["metadata"]["ownerReferences"][0]["uid"] == uid(cron_job);
+            Ok(!jobs.iter().filter(is_its_own).any(is_running))
+        };
+        let waiting = run.interruptible(poll("its Job to end", cron_job, run, have_ended));
+        waiting.await.map_err(|error| error.hint("run it again once that Job has ended"))
     }
 
     /// Lets Jobs of earlier runs end, each within the timeout that it was started with. How they end no longer matters.

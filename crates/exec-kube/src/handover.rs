@@ -33,6 +33,10 @@ impl Predecessor {
         format!("{} {}", text(&self.live, "/kind"), name(&self.live))
     }
 
+    pub fn shares_a_claim_with(&self, workload: &Wanted) -> bool {
+        share_a_claim(pod_spec(&self.live), pod_spec(&workload.body))
+    }
+
     fn path(&self) -> String {
         self.served().path(namespace(&self.live), name(&self.live))
     }
@@ -132,7 +136,7 @@ impl Cluster {
 }
 
 /// Asks until `is_done`, for as long as the op may wait and the pods of `workload` may take to stop.
-async fn poll<F: Future<Output = Result<bool>>>(
+pub(crate) async fn poll<F: Future<Output = Result<bool>>>(
     what: &str,
     workload: &Json,
     run: &Run<'_>,

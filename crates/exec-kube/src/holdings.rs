@@ -4,14 +4,15 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use serde::Deserialize;
-use shipway_exec::{Holding, Result};
-use shipway_schema::manifest::{ObjectSpec, group_and_kind};
+use shipway_exec::{Holding, Result, Run};
+use shipway_schema::manifest::{ObjectSpec, group_and_kind, is_custom};
 use shipway_schema::{Json, Record, Retention};
 
 use crate::api::{ReplyExt, items, name, namespace, text, uid};
 use crate::cluster::{Cluster, annotation, annotation_of};
 use crate::kinds::Served;
 use crate::mirror::View;
+use crate::verdict::Wanted;
 
 /// For the UID of each object that would take claims along, what it owns.
 pub(crate) type ClaimOwners = HashMap<String, String>;
@@ -59,8 +60,23 @@ impl Cluster {
         let within = namespace(live);
         let claim_owners =
             self.claim_owners.get(within.to_owned(), async || self.find_claim_owners(within).await).await?;
-        let owned = claim_owners.get(uid(live)).map(|owned| format!("it owns {owned}"));
+        let owned = match &claim_owners {
+            Some(known) => known.get(uid(live)).map(|owned| format!("it owns {owned}")),
+            None => is_custom(live).then(|| "it may own claims, which you may not list".to_owned()),
+        };
         Ok(owned.or_else(|| finalizer(live).map(|finalizer| format!("it has the finalizer {finalizer}"))))
+    }
+
+    /// Why applying `wanted` over `live` would have a StatefulSet delete claims, if it would.
+    pub async fn claims_scaled_away(&self, wanted: &Wanted, live: &Json, run: &Run<'_>) -> Result<Option<String>> {
+        let drops = |set: &Json| set["spec"]["persistentVolumeClaimRetentionPolicy"]["whenScaled"] == "Delete";
+        if !drops(live) && !drops(&wanted.body) || items(&live["spec"]["volumeClaimTemplates"]).is_empty() {
+            return Ok(None);
+        }
+        let body = wanted.body_over(live, self.owner.owns(live), run);
+        let result = self.api.apply(&wanted.path(), &body, true).await.cannot(format!("try {}", wanted.title()))?;
+        let is_smaller = result["spec"]["replicas"].as_u64() < live["spec"]["replicas"].as_u64();
+        Ok((is_smaller && drops(&result)).then(|| "with `whenScaled: Delete`, a replica's claims go with it".into()))
     }
 
     /// What the object of a recorded op holds, where its manifest does not tell.
@@ -77,13 +93,14 @@ impl Cluster {
         }
     }
 
-    /// An empty `within` means all namespaces. What the user may not list is taken not to be there.
-    async fn find_claim_owners(&self, within: &str) -> Result<Arc<ClaimOwners>> {
+    /// An empty `within` means all namespaces. Gives nothing if the user may not list the claims.
+    async fn find_claim_owners(&self, within: &str) -> Result<Option<Arc<ClaimOwners>>> {
         let list = async |kind: &str| {
             let listed = self.api.list(&(Served::known(kind).collection(within) + "?"), kind != "StatefulSet").await;
-            listed.unless(&[403]).cannot(format!("list each {kind}")).map(|listed| listed.unwrap_or_default().0)
+            listed.unless(&[403]).cannot(format!("list each {kind}")).map(|listed| Some(listed?.0))
         };
         let (claims, sets) = tokio::try_join!(list("PersistentVolumeClaim"), list("StatefulSet"))?;
+        let (Some(claims), sets) = (claims, sets.unwrap_or_default()) else { return Ok(None) };
         // A pod's own claim is scratch space. A StatefulSet's outlive it, but not the passwords that its owner has made.
         let claims = claims.into_iter().filter(|claim| owners(claim).iter().all(|owner| owner["kind"] != "Pod"));
         let sets = sets.into_iter().filter(|set| !items(&set["spec"]["volumeClaimTemplates"]).is_empty());
@@ -102,7 +119,7 @@ impl Cluster {
                 pending.extend(read.map(|owner| (what.clone(), owner)));
             }
         }
-        Ok(Arc::new(found))
+        Ok(Some(Arc::new(found)))
     }
 }
 

@@ -9,11 +9,12 @@ use shipway_readiness::Verdict as Readiness;
 use shipway_schema::spec::{JobSpec, op_type};
 use shipway_schema::{Action, Json, Outputs, Retention};
 
-use crate::api::{is_leaving, name, uid};
+use crate::api::{ReplyExt, is_leaving, name, uid};
 use crate::apply::Survey;
 use crate::backend::Kube;
 use crate::cluster::{annotation, annotation_of, label, label_of};
 use crate::completion::{is_running, own_timeout};
+use crate::mirror::View;
 use crate::service::Objects;
 use crate::verdict::{Verdict, Wanted};
 
@@ -26,7 +27,7 @@ fn title(spec: &JobSpec) -> String {
 impl RunJob {
     async fn run_once(&self, spec: &JobSpec, mut job: Wanted, run: &Run<'_>) -> Result<()> {
         let (cluster, title) = (&self.0.main, title(spec));
-        let is_asked_again = run.is_named() && (spec.manual || spec.schedule.is_some());
+        let is_asked_again = run.is_named() && run.op().runs_on_demand();
         // The Job of a run that was cut off is awaited. It must not run twice.
         let is_resumable = |live: &Json| {
             let has_succeeded = !is_leaving(live) && shipway_readiness::verdict(live) == Readiness::Ready;
@@ -86,7 +87,7 @@ impl Executor for RunJob {
 
     async fn preview(&self, spec: &JobSpec, run: &Run<'_>) -> Result<Preview> {
         let cluster = &self.0.main;
-        let mut preview = preview_job(spec, spec.manual || spec.schedule.is_some(), run)?;
+        let mut preview = preview_job(spec, run)?;
         let Objects { contents, workload, routes } = self.0.make(run, |maker| maker.job(spec)).await?;
         if preview.action != Action::None {
             cluster.claim(&workload.served, &workload.namespace, workload.name(), run).await?;
@@ -120,10 +121,21 @@ impl Executor for RunJob {
         let mut marks = cluster.ensure_all(&contents, run).await?;
         marks.extend(cluster.ensure_all(&routes, run).await?);
         self.remove(spec, &cluster.others_of_op(&["CronJob"], &routes, run).await?, run).await?;
-        if preview_job(spec, spec.manual || spec.schedule.is_some(), run)?.action != Action::None {
+        if preview_job(spec, run)?.action != Action::None {
             self.run_once(spec, workload, run).await?;
         }
         Ok(if spec.schedule.is_some() { marks } else { Outputs::new() })
+    }
+
+    async fn has_succeeded(&self, spec: &JobSpec, run: &Run<'_>) -> Result<bool> {
+        let (cluster, job) = (&self.0.main, self.0.make(run, |maker| maker.job(spec)).await?.workload);
+        let live = cluster.find(&job.served, &job.namespace, job.name(), View::Own).await?;
+        let Some(live) = live.filter(|live| job.has_digest(live)) else { return Ok(false) };
+        cluster.await_earlier(vec![live], &title(spec), run).await?;
+        let ended = cluster.api.get(&job.path()).await.unless(&[404]).cannot(format!("read {}", title(spec)))?;
+        // Its removal comes next, and would wait for it again by what was listed before.
+        cluster.mirrors.forget(|(kind, ..)| *kind == job.served);
+        Ok(ended.is_some_and(|ended| shipway_readiness::verdict(&ended) == Readiness::Ready))
     }
 
     async fn delete(&self, spec: &JobSpec, run: &Run<'_>) -> Result<()> {

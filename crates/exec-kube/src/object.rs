@@ -120,8 +120,10 @@ impl ApplyObject {
     async fn remove(&self, served: &Served, live: Json, holds_data: bool, run: &Run<'_>) -> Result<()> {
         let (cluster, live) = (&self.cluster, Arc::new(live));
         let permit = if holds_data { Some(run.permit()?) } else { None };
-        if group_and_kind(&live) == ("batch", "Job") {
-            cluster.await_earlier(vec![Arc::clone(&live)], &run.op().description, run).await?;
+        match group_and_kind(&live) {
+            ("batch", "Job") => cluster.await_earlier(vec![Arc::clone(&live)], &run.op().description, run).await?,
+            ("batch", "CronJob") => cluster.await_scheduled(&live, run).await?,
+            _ => {}
         }
         cluster.delete(served, &live, permit.as_ref(), run).await
     }
@@ -282,7 +284,10 @@ impl Executor for ApplyObject {
                 Preview::new(Action::Run).details(["its last run did not succeed"])
             }
             Verdict::Unchanged(live) => Preview::unchanged([wanted.mark(&live)].into_iter().chain(site).collect()),
-            Verdict::Changed(_, details) => Preview::new(Action::Update).details(details),
+            Verdict::Changed(live, details) => Preview {
+                loss: self.cluster.claims_scaled_away(&wanted, &live, run).await?,
+                ..Preview::new(Action::Update).details(details)
+            },
             Verdict::Immutable(live, why) => Preview {
                 loss: self.check_replacing(spec, &live, &why, run).await?,
                 impact: Some(Impact::Downtime).filter(|_| wanted.served.has_pods() && wanted.served.kind != "Job"),

@@ -28,7 +28,8 @@ pub(crate) struct Rollout<'a> {
     pub run: &'a Run<'a>,
 }
 
-fn has_data(workload: &Wanted) -> bool {
+/// Whether it mounts a claim: one of the stack's volumes, or another by its `kube.pod`.
+pub(crate) fn has_claim(workload: &Wanted) -> bool {
     claims_of(&workload.body["spec"]["template"]["spec"]).next().is_some()
 }
 
@@ -38,7 +39,7 @@ impl Rollout<'_> {
         let (cluster, wanted, run) = (self.cluster, self.wanted, self.run);
         let verdict = cluster.verdict(wanted, run).await?;
         let stand_in = match &verdict {
-            Verdict::Immutable(old, _) if !is_leaving(old) && !has_data(wanted) => {
+            Verdict::Immutable(old, _) if !is_leaving(old) && !has_claim(wanted) => {
                 Some(self.start_stand_in(routes).await?)
             }
             _ => None,
@@ -91,7 +92,7 @@ impl Rollout<'_> {
         match &verdict {
             Verdict::Unchanged(live) => stays_up = self.replace_crashing_pods(live).await?,
             // Someone may have deleted the workload a moment ago, and its pod is still stopping.
-            Verdict::Missing if has_data(workload) => cluster.await_no_pods(&workload.body, |_| true, run).await?,
+            Verdict::Missing if has_claim(workload) => cluster.await_no_pods(&workload.body, |_| true, run).await?,
             Verdict::Changed(live, _) | Verdict::Rejected(live, _)
                 if live["spec"]["strategy"]["type"] != workload.body["spec"]["strategy"]["type"] =>
             {
@@ -122,15 +123,23 @@ impl Rollout<'_> {
         Ok(pods.iter().map(|pod| probation_after(pod)).max().unwrap_or_default())
     }
 
+    /// The predecessors that may serve again. A renamed service's old self may not, once the new one has had its data.
+    fn fallbacks(&self) -> impl Iterator<Item = &Predecessor> {
+        let has_handed_over = |old: &Predecessor| {
+            old.is_another_ops && self.proven.as_ref().is_some_and(|proven| old.shares_a_claim_with(proven))
+        };
+        self.predecessors.iter().filter(move |old| !has_handed_over(old))
+    }
+
     /// Otherwise a version that failed would keep restarting, and might go live later with nobody watching.
     async fn back_out(&self, error: Error) -> Error {
         let (cluster, wanted, run) = (self.cluster, self.wanted, self.run);
         let proven = self.proven.as_ref().filter(|proven| proven.body != wanted.body);
-        if error.kind == ErrorKind::Interrupted || proven.is_none() && self.predecessors.is_empty() {
+        if error.kind == ErrorKind::Interrupted || proven.is_none() && self.fallbacks().next().is_none() {
             return cluster.give_back(error, &wanted.served, &wanted.path(), run).await;
         }
         run.progress("going back to the previous version");
-        let was_stopped = has_data(wanted) && proven.is_some_and(|proven| proven.path() == wanted.path());
+        let was_stopped = has_claim(wanted) && proven.is_some_and(|proven| proven.path() == wanted.path());
         error.note(match self.restore(proven).await {
             Ok(was_started) if was_started || was_stopped => {
                 // It is back, even if this wait is interrupted.
@@ -161,7 +170,7 @@ impl Rollout<'_> {
             was_started = matches!(verdict, Verdict::Missing | Verdict::Immutable(..));
             self.apply(proven, verdict).await?;
         }
-        for old in self.predecessors.iter().filter(|old| old.shares_data).collect::<Vec<_>>() {
+        for old in self.fallbacks().filter(|old| old.shares_data).collect::<Vec<_>>() {
             was_started |= cluster.start_again(old, run).await?;
         }
         Ok(was_started)

@@ -17,7 +17,7 @@ use crate::cluster::{annotation, annotation_of};
 use crate::handover::Predecessor;
 use crate::mirror::View;
 use crate::pods::keeps_crashing;
-use crate::rollout::Rollout;
+use crate::rollout::{Rollout, has_claim};
 use crate::verdict::{Verdict, Wanted};
 use crate::wait::Wait;
 use crate::workloads::{Made, Maker};
@@ -82,7 +82,7 @@ impl EnsureService {
     }
 
     /// Whether the workload that is there gets new pods.
-    async fn restarts(&self, spec: &ServiceSpec, workload: &Wanted, survey: &Survey, run: &Run<'_>) -> Result<bool> {
+    async fn restarts(&self, workload: &Wanted, survey: &Survey, run: &Run<'_>) -> Result<bool> {
         let cluster = &self.0.main;
         let Some(live) = cluster.claim(&workload.served, &workload.namespace, workload.name(), run).await? else {
             return Ok(false);
@@ -90,7 +90,7 @@ impl EnsureService {
         if run.is_certain()
             && let Verdict::Immutable(live, why) = cluster.verdict(workload, run).await?
         {
-            if !cluster.owner.owns(&live) && !is_leaving(&live) && spec.workload.has_volume() {
+            if !cluster.owner.owns(&live) && !is_leaving(&live) && has_claim(workload) {
                 return Err(cannot_adopt(&workload.title(), &why));
             }
             return Ok(true);
@@ -148,7 +148,7 @@ impl Executor for EnsureService {
         };
         if preview.action != Action::None {
             let in_place = if spec.workload.has_volume() { Impact::Downtime } else { Impact::RollingRestart };
-            let in_place = self.restarts(spec, workload, &survey, run).await?.then_some(in_place);
+            let in_place = self.restarts(workload, &survey, run).await?.then_some(in_place);
             let of = |old: &Predecessor| if old.shares_data { Impact::Downtime } else { Impact::RollingRestart };
             preview.impact = predecessors.iter().map(of).chain(in_place).max();
             preview.details.extend(predecessors.iter().map(|old| succession(old, workload)));
@@ -199,9 +199,10 @@ impl Executor for EnsureService {
         let (cluster, Objects { workload, routes, .. }) = (&self.0.main, self.objects(spec, run).await?);
         cluster.look_again();
         let (title, route) = (title(spec), &routes[0]);
+        let deployed = proven(run).filter(|_| run.is_held()).unwrap_or(&workload.body);
         let (found, ()) = tokio::try_join!(
             cluster.find(&route.served, &route.namespace, route.name(), View::Own),
-            cluster.recheck(&workload.body, &workload.namespace, &title, run)
+            cluster.recheck(deployed, &workload.namespace, &title, run)
         )?;
         found.map(drop).ok_or_else(|| {
             Error::failed(format!("the Service of {title} was deleted during this run")).hint("run it again")

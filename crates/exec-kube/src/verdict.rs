@@ -179,7 +179,14 @@ impl Wanted {
             ("suspend", false.into(), is("batch/v1", "CronJob") && live["spec"]["suspend"] == true),
         ];
         let halts = halts.into_iter().filter(|(key, _, is_set)| *is_set && self.body["spec"][key].is_null());
-        halts.map(|(key, value, _)| (key, value)).collect()
+        let is_partitioned = |object: &Json| {
+            let strategy = &object["spec"]["updateStrategy"];
+            strategy["type"] == "OnDelete" || strategy["rollingUpdate"]["partition"].as_u64() > Some(0)
+        };
+        let whole = || ("updateStrategy", json!({ "type": "RollingUpdate", "rollingUpdate": { "partition": 0 } }));
+        let partition =
+            (is("apps/v1", "StatefulSet") && is_partitioned(live) && !is_partitioned(&self.body)).then(whole);
+        halts.map(|(key, value, _)| (key, value)).chain(partition).collect()
     }
 
     /// What to apply over `live`.
@@ -189,7 +196,7 @@ impl Wanted {
             body.get_mut("spec").and_then(Json::as_object_mut).map(|spec| spec.remove("replicas"));
         }
         for (key, value) in self.halts(live) {
-            body["spec"][key] = value;
+            merge(&mut body, &json!({ "spec": { key: value } }));
         }
         if self.served.kind == "Namespace" && (!is_own || !annotation_of(live, annotation::ADOPTED).is_empty()) {
             body["metadata"]["annotations"][annotation::ADOPTED] = "true".into();

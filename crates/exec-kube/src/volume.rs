@@ -38,6 +38,12 @@ impl EnsureVolume {
                     Error::refused(format!("{} holds data, and its claim's {}", run.op().description, why.join(", ")));
                 Err(error.hint("write it as it was, or declare a volume of another name and move the data"))
             }
+            Verdict::Immutable(live, _) if let Some(pod) = self.0.user_of(&live).await? => {
+                let message = format!("someone has deleted the claim of {}", run.op().description);
+                Err(Error::refused(message).note(format!("Its data is there until the pod {pod} stops.")).hint(
+                    "copy the data out, or give its PersistentVolume the reclaim policy Retain, before that pod is deleted",
+                ))
+            }
             verdict => Ok((wanted, verdict)),
         }
     }

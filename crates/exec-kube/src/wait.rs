@@ -203,9 +203,8 @@ impl Cluster {
     pub async fn recheck(&self, wanted: &Json, namespace: &str, title: &str, run: &Run<'_>) -> Result<()> {
         self.look_again();
         let served = Served::known(text(wanted, "/kind"));
-        let broken = |how: &str| {
-            Error::failed(format!("{title} was ready earlier in this run, and {how} since")).hint("run it again")
-        };
+        let broken =
+            |how: &str| Error::failed(format!("{title} was ready earlier, and {how} since")).hint("run it again");
         let live = self.find(&served, namespace, name(wanted), View::Own).await?;
         let live = live.filter(|live| !is_leaving(live)).ok_or_else(|| broken("was deleted"))?;
         if is_stopped_by_hand(&live) && wanted["spec"]["replicas"] != 0 {

@@ -161,8 +161,8 @@ impl Maker<'_> {
         merge(&mut spec, &more);
         spec["replicas"] = spec["replicas"].as_u64().unwrap_or(1).into();
 
-        // The scheduler then refuses a second pod, as after `kubectl scale`, until the first is gone. All nodes have one
-        // operating system, so that key makes it hold across them.
+        // The scheduler then refuses a second pod, as after `kubectl scale`, until the first is gone. A StatefulSet sees
+        // to its own pod. For a Deployment the rule must hold across the nodes, which all have one operating system.
         template["metadata"]["labels"][label::HAS_DATA] = "true".into();
         let peers = json!({ label::DEPLOYMENT: self.owner.deployment.id(), label::NAME: workload.name, label::HAS_DATA: "true" });
         let domain = if names_its_host { "kubernetes.io/os" } else { "kubernetes.io/hostname" };
@@ -223,8 +223,8 @@ impl Maker<'_> {
 fn check_single_server(workload: &WorkloadSpec, server: &Json) -> Result<()> {
     let (own, name) = (part(&workload.main, "workload"), workload.name.as_str());
     let is_set = |key: &&str| !own[key].is_null() || !own["spec"][key].is_null();
-    if let Some(key) = ["strategy", "progressDeadlineSeconds", "paused"].into_iter().find(is_set) {
-        let message = format!("service {name:?} has a volume, so it runs as a StatefulSet, which has no `{key}`");
+    if let Some(key) = ["strategy", "updateStrategy", "progressDeadlineSeconds", "paused"].into_iter().find(is_set) {
+        let message = format!("service {name:?} has a volume, so it takes no `{key}`");
         return Err(
             Error::refused(message).hint("remove that from its `kube.workload`; its old pod always stops first")
         );

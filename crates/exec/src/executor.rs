@@ -77,6 +77,12 @@ pub trait Executor: Send + Sync + 'static {
         Ok(())
     }
 
+    /// Whether the op, which an earlier run began and did not see through, has succeeded since. It may wait for its end.
+    /// It is asked before the removal of an op whose record stays, so that what was done is not done again.
+    async fn has_succeeded(&self, _spec: &Self::Spec, _run: &Run<'_>) -> Result<bool> {
+        Ok(false)
+    }
+
     /// Removes what the op made, or began to make. That it is gone already is no error.
     async fn delete(&self, _spec: &Self::Spec, _run: &Run<'_>) -> Result<()> {
         Ok(())

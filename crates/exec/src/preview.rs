@@ -160,8 +160,8 @@ async fn preview_op(pass: &Pass<'_>, op: &Op) -> Result<Seen> {
 pub(crate) fn permitted(preview: Preview, run: &Run<'_>) -> Result<Preview> {
     let Some(why) = &preview.loss else { return Ok(preview) };
     if let Err(denied) = run.permit() {
-        let message =
-            format!("{} would have to be deleted and made again: {}", run.op().description, preview.details.join(", "));
+        let fate = if preview.action == Action::Replace { "have to be deleted and made again" } else { "change" };
+        let message = format!("{} would {fate}: {}", run.op().description, preview.details.join(", "));
         let notes = vec![format!("That deletes its data: {why}.")];
         return Err(Error { message, notes, ..denied });
     }

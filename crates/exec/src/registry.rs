@@ -63,6 +63,7 @@ pub(crate) trait AnyExecutor: Send + Sync {
     async fn execute(&self, run: &Run<'_>) -> Result<Outputs>;
     async fn ready(&self, run: &Run<'_>) -> Result<()>;
     async fn recheck(&self, run: &Run<'_>) -> Result<()>;
+    async fn has_succeeded(&self, run: &Run<'_>) -> Result<bool>;
     async fn delete(&self, run: &Run<'_>) -> Result<()>;
 }
 
@@ -99,6 +100,10 @@ impl<E: Executor> AnyExecutor for E {
 
     async fn recheck(&self, run: &Run<'_>) -> Result<()> {
         Executor::recheck(self, &spec::<E>(run)?, run).await
+    }
+
+    async fn has_succeeded(&self, run: &Run<'_>) -> Result<bool> {
+        Executor::has_succeeded(self, &spec::<E>(run)?, run).await
     }
 
     async fn delete(&self, run: &Run<'_>) -> Result<()> {

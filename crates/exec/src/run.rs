@@ -75,7 +75,9 @@ impl<'a> Run<'a> {
                 Error::refused(message).hint("leave it as it is, or deploy it without `protect: true` first")
             } else {
                 let message = format!("{} holds data, so it stays", self.op.description);
-                Error::refused(message).hint(format!("leave it as it is; --delete-data={entry} deletes its data"))
+                Error::refused(message).hint(format!(
+                    "leave it as it is; --delete-data={entry} deletes its data, and all that is kept of that entry"
+                ))
             }
         })
     }
@@ -94,6 +96,11 @@ impl<'a> Run<'a> {
     /// Whether this run carries out `op` too.
     pub fn has_op(&self, op: &str) -> bool {
         self.pass.session.plan.ops.iter().any(|planned| planned.id.as_str() == op)
+    }
+
+    /// Whether this run leaves the op as it was deployed, and only makes sure that it works.
+    pub fn is_held(&self) -> bool {
+        self.pass.session.plan.held.contains(&self.op.id)
     }
 
     /// Whether `op` was deployed once, and the stack no longer has it.

@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use dashmap::{DashMap, DashSet};
 use futures::{StreamExt, stream};
-use shipway_schema::{Action, Op, OpId, OpOrder, Phase, Record, Resolved, Retention, Stage, Update};
+use shipway_schema::{Action, Applied, Op, OpId, OpOrder, Phase, Record, Resolved, Retention, Stage, Update};
 use tracing::Instrument;
 
 use crate::preview::{intended, permitted, settled};
@@ -94,7 +94,7 @@ impl Scheduler<'_> {
         self.journal.flush().await?;
 
         self.apply_all(&plan.ops.iter().collect::<Vec<_>>(), &order, false, report).await;
-        if report.succeeded() && self.has_executed.load(Ordering::Relaxed) {
+        if report.succeeded() {
             self.recheck_all(report).await;
         }
         if report.succeeded() && !plan.revivals.is_empty() {
@@ -142,19 +142,26 @@ impl Scheduler<'_> {
     }
 
     /// A run may take minutes, and what was ready at its start may have crashed, or been stopped, by its end.
+    /// What it holds, it has not looked at yet.
     async fn recheck_all(&self, report: &mut Report) {
-        let Session { plan, sites, .. } = self.pass.session;
-        let recheck = async |op: &Op| {
+        let Session { plan, sites, state, .. } = self.pass.session;
+        let recheck = async |op: &Op, held: Option<&Applied>| {
             self.pass.activity.begin();
             let check = async {
-                let run = Run::new(&self.pass, op, self.resolve(op, false)?, None);
+                let as_applied = |applied: &Applied| Ok(Resolved { spec: applied.spec.clone(), certain: true });
+                let run = Run::new(&self.pass, op, held.map_or_else(|| self.resolve(op, false), as_applied)?, None);
                 run.interruptible(sites.executor(op)?.recheck(&run)).await
             };
             let result = check.await;
             self.pass.activity.end(false);
-            result.err()
+            result.err().map(|error| {
+                if held.is_some() { error.hint("this run leaves it alone; `shipway up` repairs it") } else { error }
+            })
         };
-        let checks: Vec<_> = plan.ops.iter().map(|op| move || recheck(op)).collect();
+        let planned = plan.ops.iter().filter(|_| self.has_executed.load(Ordering::Relaxed)).map(|op| (op, None));
+        let held = plan.held.iter().filter_map(|op| state.records.get(op));
+        let held = held.filter_map(|record| Some((&record.op, Some(record.applied.as_ref()?))));
+        let checks: Vec<_> = planned.chain(held).map(|(op, held)| move || recheck(op, held)).collect();
         let failures: Vec<_> = stream::iter(checks).map(|check| check()).buffered(64).collect().await;
         for error in failures.into_iter().flatten() {
             if error.kind == ErrorKind::Interrupted {

@@ -9,8 +9,8 @@ use crate::objects::LIMITS;
 /// What a reference may start with. Any other `${a.b}` stays text.
 pub(crate) const KINDS: [&str; 7] =
     ["resources", "services", "secrets", "parameters", "environment", "packages", "ops"];
-/// In both cases, so that changing a value's case shows too.
-const MARK: &str = "Marked7q.";
+/// It stands for `${`. It has both cases and nothing to escape, so that changing the case and escaping both show.
+const MARK: &str = "Marked7q";
 
 fn starts() -> impl Iterator<Item = String> {
     KINDS.into_iter().map(|kind| format!("${{{kind}."))
@@ -25,13 +25,13 @@ pub(crate) fn find(text: &str) -> Option<&str> {
 
 /// `text` with each reference spelled otherwise.
 pub(crate) fn marked(text: &str) -> String {
-    starts().fold(text.to_owned(), |text, start| text.replace(&start, &format!("{start}{MARK}")))
+    starts().fold(text.to_owned(), |text, start| text.replace(&start, &start.replace("${", MARK)))
 }
 
 /// The first template whose output depends on the references' spelling other than by holding it. `marked` is what the
 /// chart gave for values that went through [`marked`].
 pub(crate) fn altered_in<'t>(rendered: &'t str, marked: &str) -> Option<&'t str> {
-    let marked = marked.replace(MARK, "");
+    let marked = marked.replace(MARK, "${");
     let parse = |text: &str| shipway_yaml::parse(text, SourceId::NONE, LIMITS, &mut Vec::new()).unwrap_or_default();
     let mut others = marked.split("\n---\n");
     let altered = rendered.split("\n---\n").find(|one| {
@@ -75,8 +75,16 @@ mod tests {
         assert_eq!(altered_in(&chart("data", reference), &chart("data", &marked(reference))), None);
         assert_eq!(altered_in(&chart("annotations", "0a1b2c3d"), &chart("annotations", "4e5f6a7b")), None);
         assert_eq!(altered_in(&chart("data", "0a1b2c3d"), &chart("data", "4e5f6a7b")), Some("app/b.yaml"));
-        let upper = [reference.to_owned(), marked(reference)].map(|text| chart("data", &text.to_uppercase()));
-        assert_eq!(altered_in(&upper[0], &upper[1]), Some("app/b.yaml"));
+        let filters: [fn(&str) -> String; 4] = [
+            str::to_uppercase,
+            |text| text[..8].to_owned(),
+            |text| text.replace('$', "$$"),
+            |text| text.replace('$', "%24").replace('{', "%7B").replace('}', "%7D"),
+        ];
+        for filter in filters {
+            let [plain, marked] = [reference.to_owned(), marked(reference)].map(|text| chart("data", &filter(&text)));
+            assert_eq!(altered_in(&plain, &marked), Some("app/b.yaml"));
+        }
     }
 
     #[test]

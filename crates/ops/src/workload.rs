@@ -96,7 +96,8 @@ fn image_change(old: &str, new: &str) -> String {
 }
 
 /// A job runs once per change of its inputs; a manual one, each time that it is named.
-pub fn preview_job(spec: &JobSpec, is_manual: bool, run: &Run<'_>) -> Result<Preview> {
+pub fn preview_job(spec: &JobSpec, run: &Run<'_>) -> Result<Preview> {
+    let is_manual = run.op().runs_on_demand();
     spec.workload.containers().try_for_each(|container| refuse_exposed_secrets(container, run))?;
     Ok(match run.record().filter(|record| record.applied.is_some()) {
         _ if is_manual && run.is_named() => Preview::new(Action::Run).details(["it was named"]),

@@ -72,7 +72,7 @@ impl<'a> Departure<'a> {
                 match (self.policy.holding(op), needed.get(&op.id).filter(|_| is_in_target)) {
                     (Some(Holding::Within(why)), _) => (Disposal::Keep, Some(why)),
                     (_, Some(user)) => (Disposal::Keep, Some(format!("{} needs it", user.description))),
-                    (Some(Holding::Beside(what)), _) => {
+                    (Some(Holding::Beside { what, .. }), _) => {
                         let disposal = if is_in_target { Disposal::Retire } else { Disposal::Keep };
                         (disposal, Some(format!("{what} stays")))
                     }

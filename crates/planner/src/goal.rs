@@ -98,6 +98,7 @@ pub fn plan(
         revivals,
         removals,
         undeclared: undeclared().map(|op| op.id.clone()).collect(),
+        held: goal.held.clone(),
         ops,
         files,
     })

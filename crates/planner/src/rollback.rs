@@ -24,15 +24,17 @@ fn with_todays_protection(op: Op, state: &State) -> Op {
     }
 }
 
-/// The newest of `revisions` whose ops are not those that are deployed. A repair makes a revision of the same ones.
+/// The newest of `revisions` whose ops are not those of the last revision. A repair makes a revision of the same ones.
 fn last_other_version(mut revisions: impl Iterator<Item = u64>, state: &State) -> Option<u64> {
     if state.is_ahead_of_its_revision() {
         return revisions.next();
     }
-    let deployed = state.deployed_ops();
-    let differs =
-        |ops: Vec<Op>| ops.into_iter().map(|op| with_todays_protection(op, state)).ne(deployed.iter().cloned());
-    revisions.find(|number| state.ops_of(*number).is_some_and(differs))
+    let ops_of = |number| {
+        let ops = state.ops_of(number)?.into_iter();
+        Some(ops.map(|op| with_todays_protection(op, state)).collect::<Vec<_>>())
+    };
+    let last = ops_of(state.revision);
+    revisions.find(|number| ops_of(*number) != last)
 }
 
 /// Gives the revision, the ops to declare, and those of them to hold. By default it is the last revision that differs

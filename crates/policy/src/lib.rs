@@ -8,7 +8,7 @@ mod review;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use shipway_schema::manifest::is_custom;
-use shipway_schema::{DeleteData, Op, OpId, Presence, Record, Retention, State};
+use shipway_schema::{DeleteData, Op, OpId, Outputs, Presence, Record, Retention, State};
 
 pub use review::{Harm, unreviewed};
 
@@ -34,12 +34,17 @@ pub enum Denial {
 }
 
 /// Data that an op has, although its spec does not say so.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq)]
 pub enum Holding {
     /// Removing what the op made would delete it, so that stays. The text says why, as in `it owns the claim rows`.
     Within(String),
-    /// It outlives what the op made. The text says what it is, as in `its unnamed volume at /data`.
-    Beside(String),
+    /// It outlives what the op made.
+    Beside {
+        /// As in `its unnamed volume at /data`.
+        what: String,
+        /// What the op's record must have among its outputs for a later run to find it.
+        traces: Outputs,
+    },
 }
 
 /// Where the stack file has `protect: true` today.

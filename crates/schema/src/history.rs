@@ -74,14 +74,18 @@ impl State {
             .history
             .past
             .iter()
+            .rev()
             .filter(|past| (past.from..=past.until).contains(&revision))
             .map(|past| past.op.clone());
         let current = self
             .records
             .values()
             .filter(|record| self.history.since.get(&record.op.id).is_some_and(|since| *since <= revision));
+        // A run that makes no revision, such as a manual job's, may have changed an op since. The earliest is the revision's.
         Some(
-            past.chain(current.map(|record| as_deployed(record)))
+            current
+                .map(|record| as_deployed(record))
+                .chain(past)
                 .map(|op| (op.id.clone(), op))
                 .collect::<BTreeMap<_, _>>()
                 .into_values()

@@ -23,6 +23,9 @@ pub struct Plan {
     pub removals: Vec<Removal>,
     /// The recorded ops that the stack no longer has. A narrowed run does not remove all of them.
     pub undeclared: BTreeSet<OpId>,
+    /// Recorded ops that the run leaves as they are, and that must work for it to succeed.
+    #[serde(skip)]
+    pub held: BTreeSet<OpId>,
     #[serde(skip)]
     pub files: Blobs,
 }

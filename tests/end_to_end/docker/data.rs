@@ -54,10 +54,12 @@ fn unnamed_volume_is_data() {
         app.run("down --delete-data").exits(2).says("services.store is protected");
         app.up();
         app.ok("down").says("at /data stays");
-        docker(&["volume", "inspect", &volume]);
+        app.ok("status").says(&format!("kept its unnamed volume {volume:.12} at /data"));
+        app.up();
         if block == "{}" {
-            app.up();
             assert_eq!(app.shell("store", "cat /data/file"), "kept");
+            app.edit("docker: {}", "mounts: { /data: { temporary: true } }");
+            app.up().says(&format!("starts without its unnamed volume {volume:.12} at /data, which is kept"));
         }
         app.destroy();
         assert!(!docker(&["volume", "ls"]).contains(&volume));

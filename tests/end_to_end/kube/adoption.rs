@@ -75,6 +75,11 @@ fn deployment_with_a_claim_stops_first_and_comes_back() {
     pod["containers"][0]["volumeMounts"] = json!([{ "name": "a", "mountPath": "/data" }]);
     let uid = deploy_by_hand(&app, &theirs);
 
+    let patch = "kube: { pod: { volumes: [{ name: a, persistentVolumeClaim: { claimName: files } }] } }";
+    app.stack(&format!("services: {{ client: *web, web: {{ <<: *web, {patch} }} }}"));
+    app.run("up --adopt").exits(2).says("spec.selector");
+    assert_is_theirs(&app, &uid);
+
     app.stack("volumes: { files: {} }\nservices: { client: *web, web: { <<: *web, mounts: { /data: { volume: files } }, env: { BEFORE: exit 3 } } }");
     app.run("up").exits(2).says("--adopt");
     app.run("up --adopt").exits(1).says("Deployment web is replaced by StatefulSet web").says("was started again");

@@ -284,8 +284,10 @@ fn reference_that_a_chart_or_an_overlay_encodes_is_refused() {
     };
     template("data", "b64enc");
     app.run("up").exits(2).says("has ${secrets.admin} in base64");
-    template("stringData", "sha256sum");
-    app.run("up").exits(2).says("app/templates/secret.yaml encodes or changes a value that is a reference");
+    for filter in ["urlquery | quote", "trunc 8", "sha256sum"] {
+        template("stringData", filter);
+        app.run("up").exits(2).says("app/templates/secret.yaml encodes or changes a value that is a reference");
+    }
     app.write("values.yaml", "password: ${secrets.admin}\n");
     app.stack(&stack("helm: { chart: ./chart, valuesFiles: [values.yaml] }"));
     app.run("up").exits(2).says("encodes or changes");

@@ -85,3 +85,58 @@ fn suspended_schedule_goes_on() {
     app.up().says("spec.suspend true → false");
     assert_eq!(get(&app, "cronjob nightly")["spec"]["suspend"], false);
 }
+
+#[test]
+fn job_of_a_dropped_cron_job_ends_first() {
+    let app = App::new(&Kube, "manifests: { cron: { path: cron.yaml } }");
+    let container = json!({ "name": "a", "image": "localhost:5555/library/busybox:1.37", "command": ["sh", "-c", "trap 'exit 1' TERM; sleep 8 & wait"] });
+    let template =
+        json!({ "spec": { "template": { "spec": { "restartPolicy": "Never", "containers": [container] } } } });
+    let spec = json!({ "schedule": "0 0 29 2 *", "jobTemplate": template });
+    let cron_job =
+        json!({ "apiVersion": "batch/v1", "kind": "CronJob", "metadata": { "name": "nightly" }, "spec": spec });
+    app.write("cron.yaml", cron_job.to_string());
+    app.up();
+    kubectl(&format!("create job now --from=cronjob/nightly -n {}", app.name));
+    app.ok("down").says("waiting for its Job to end");
+}
+
+#[test]
+fn partition_is_drift_and_a_deleted_claim_is_not_given_up() {
+    let app = App::new(&Kube, &store("store", ""));
+    app.up();
+    let partition = json!({ "spec": { "updateStrategy": { "rollingUpdate": { "partition": 1 } } } });
+    kubectl(&format!("patch statefulset store -n {} -p {partition}", app.name));
+    app.edit("VERSION: one", "VERSION: two");
+    app.up();
+    assert_eq!(app.shell("store", "echo $VERSION"), "two");
+
+    kubectl(&format!("delete pvc files -n {} --wait=false", app.name));
+    app.run("up").exits(2).says("Its data is there until the pod store-0 stops");
+}
+
+#[test]
+fn fewer_replicas_delete_no_claim_without_the_flag() {
+    let app = App::new(&Kube, "manifests: { db: { path: db.yaml } }");
+    let set = |replicas: u32| {
+        let container =
+            json!({ "name": "a", "image": "localhost:5555/library/busybox:1.37", "command": ["sleep", "1000"] });
+        let pod = json!({ "terminationGracePeriodSeconds": 0, "containers": [container] });
+        let claim = json!({ "accessModes": ["ReadWriteOnce"], "resources": { "requests": { "storage": "1Mi" } } });
+        let spec = json!({
+            "replicas": replicas,
+            "selector": { "matchLabels": { "app": "db" } },
+            "template": { "metadata": { "labels": { "app": "db" } }, "spec": pod },
+            "volumeClaimTemplates": [{ "metadata": { "name": "rows" }, "spec": claim }],
+            "persistentVolumeClaimRetentionPolicy": { "whenScaled": "Delete" },
+        });
+        let set = json!({ "apiVersion": "apps/v1", "kind": "StatefulSet", "metadata": { "name": "db" }, "spec": spec });
+        app.write("db.yaml", set.to_string());
+    };
+    set(1);
+    app.up();
+    set(0);
+    app.run("up --delete-data").exits(2).says("spec.replicas 1 → 0").says("That deletes its data");
+    assert!(get(&app, "pvc rows-db-0").is_object());
+    app.ok("up --delete-data=manifests.db");
+}

@@ -18,7 +18,10 @@ volumes: { files: {} }
 jobs:
   migrate:
     <<: *box
-    command: [sh, -c, 'echo begin $STEP | tee -a /data/log; sleep $SECONDS_IT_TAKES; echo end $STEP >>/data/log']
+    command:
+      - sh
+      - -c
+      - trap 'exit 1' TERM; echo begin $STEP | tee -a /data/log; sleep $SECONDS_IT_TAKES & wait; echo end $STEP >>/data/log
     env: { STEP: one, SECONDS_IT_TAKES: 8 }
     mounts: { /data: { volume: files } }
 services:
@@ -41,6 +44,14 @@ pub fn running_job_outlives_an_edit_and_down(site: &dyn Site) {
     app.edit("STEP: two, SECONDS_IT_TAKES: 8", "STEP: three, SECONDS_IT_TAKES: 0");
     app.up();
     assert_eq!(app.shell("reader", "cat /data/log"), "begin one\nend one\nbegin two\nend two\nbegin three\nend three");
+}
+
+pub fn job_that_ends_during_down_does_not_run_again(site: &dyn Site) {
+    let app = App::new(site, &MIGRATION.replace("TAKES: 8", "TAKES: 4"));
+    interrupt(&app, "│ begin one");
+    app.ok("down");
+    app.up();
+    assert_eq!(app.shell("reader", "cat /data/log"), "begin one\nend one");
 }
 
 pub fn earlier_job_is_ended_by_its_own_timeout(site: &dyn Site) {

@@ -158,6 +158,6 @@ pub fn service_that_dies_later_in_the_run_fails_it(site: &dyn Site) {
     let mut run = app.start("up");
     run.awaits("│ begun");
     site.remove_service(&app.owner(), "web");
-    run.finish().exits(1).says("service \"web\" was ready earlier in this run");
+    run.finish().exits(1).says("service \"web\" was ready earlier");
     app.up().never_says("│ begun");
 }

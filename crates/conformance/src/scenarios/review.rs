@@ -109,6 +109,35 @@ pub fn rollback_restores_services_and_leaves_data(site: &dyn Site) {
     app.destroy();
 }
 
+pub fn manual_job_with_new_code_leaves_the_last_revision_as_it_was(site: &dyn Site) {
+    let app = App::new(
+        site,
+        "services: { web: { <<: *web, image: null, build: app } }\njobs: { migrate: { build: app, manual: true, command: ['true'] } }",
+    );
+    app.write("app/Dockerfile", "FROM busybox:1.37\nCOPY code /\n");
+    write_version(&app, "one");
+    app.up();
+    write_version(&app, "two");
+    app.ok("up migrate");
+    app.run("rollback").exits(2).says("no earlier revision");
+    app.up();
+    app.ok("rollback").says("rollback to 1");
+    assert_eq!(app.shell("web", "cat /code"), "code one");
+}
+
+pub fn rollback_fails_while_a_resources_server_is_down(site: &dyn Site) {
+    let app = App::new(
+        site,
+        "resources: { cache: { class: redis.server } }\nservices: { web: { <<: *web, env: { VERSION: one } } }",
+    );
+    app.up();
+    app.edit("VERSION: one", "VERSION: two");
+    app.up();
+    site.remove_service(&app.owner(), "cache");
+    app.run("rollback").exits(1).says("service \"cache\"").says("`shipway up` repairs it");
+    assert_eq!(app.shell("web", "echo $VERSION"), "one");
+}
+
 pub fn rollback_goes_past_manual_jobs_and_repairs(site: &dyn Site) {
     let app = App::new(
         site,

@@ -141,6 +141,13 @@ pub fn failed_rename_leaves_the_old_name_serving_its_data(site: &dyn Site) {
     app.stack(&store("new", "BEFORE: exit 3"));
     app.run("up").exits(1).says("takes over from services.old").says("was started again, and is serving");
     assert_eq!(app.shell("client", "wget -qO- old:8080"), "one");
+
+    // Nothing prunes the old name here, and it must not come back beside the new one.
+    app.stack(&store("new", "VERSION: two"));
+    app.ok("up new");
+    app.stack(&store("new", "BEFORE: exit 3"));
+    app.run("up").exits(1).says("was started again, and is serving");
+    assert!(app.instances("old").is_empty());
     app.stack(&store("new", "VERSION: two"));
     app.up();
     assert_eq!(app.shell("new", "wget -qO- new:8080; ls /data"), "two\nowner");

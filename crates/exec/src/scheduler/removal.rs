@@ -2,12 +2,13 @@
 
 use std::collections::HashMap;
 
+use shipway_policy::Holding;
 use shipway_schema::{Action, Disposal, OpOrder, Presence, Record, Retention, Stage, Update};
 use tracing::Instrument;
 
 use super::{Report, Scheduler, span};
 use crate::session::drive;
-use crate::{Event, Planned, Result, Session};
+use crate::{Event, Planned, Result, Run, Session};
 
 /// What is left to do with a record once its removal has succeeded.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -70,6 +71,23 @@ impl Scheduler<'_> {
         Record::clone(current.as_deref().unwrap_or(record))
     }
 
+    /// Stores what only the target knows of an op, before that is removed.
+    async fn complete_record(&self, record: &Record, disposal: Disposal, run: &Run<'_>) -> Result<()> {
+        let (Session { sites, settings, .. }, mut completed) = (self.pass.session, self.current(record));
+        let before = completed.clone();
+        if disposal == Disposal::Retire && run.resumes() && sites.executor(&record.op)?.has_succeeded(run).await? {
+            completed.applied = completed.attempt.take().or(completed.applied);
+        }
+        if let Some(Holding::Beside { traces, .. }) = settings.policy.holding(&record.op) {
+            completed.applied.iter_mut().for_each(|applied| applied.outputs.extend(traces.clone()));
+        }
+        if completed != before {
+            self.record(completed);
+            self.journal.flush().await?;
+        }
+        Ok(())
+    }
+
     async fn remove(&self, record: &Record, disposal: Disposal) -> Result<Remainder> {
         let op = &record.op;
         let run = self.begin(op, || Ok(self.pass.resolve_recorded(record))).await?;
@@ -78,6 +96,7 @@ impl Scheduler<'_> {
         if destroys {
             run.permit()?;
         }
+        self.complete_record(record, disposal, &run).await?;
         if destroys_in_target {
             // From here on it may be gone, so a later deploy must make sure of it.
             self.record(Record { attempt: record.latest().cloned(), ..self.current(record) });
