@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use futures::future::FusedFuture;
 use futures::{FutureExt, StreamExt};
+use serde_json::json;
 use shipway_exec::{Result, Run};
 use shipway_ops::lines::Tail;
 use shipway_ops::workload::JobOutcome;
@@ -135,15 +136,26 @@ impl Cluster {
 
     /// Lets the Jobs that a CronJob is running end. They lack the deployment's labels, so no watch has them.
     pub async fn await_scheduled(&self, cron_job: &Json, run: &Run<'_>) -> Result<()> {
-        let all = Served::known("Job").collection(namespace(cron_job)) + "?";
-        let have_ended = async || {
-            let (jobs, _) =
-                self.api.list(&all, false).await.unless(&[403]).cannot("list the Jobs")?.unwrap_or_default();
-            let is_its_own = |job: &&Json| job["metadata"]["ownerReferences"][0]["uid"] == uid(cron_job);
-            Ok(!jobs.iter().filter(is_its_own).any(is_running))
-        };
-        let waiting = run.interruptible(poll("its Job to end", cron_job, run, have_ended));
-        waiting.await.map_err(|error| error.hint("run it again once that Job has ended"))
+        let (served, within) = (Served::known("Job"), namespace(cron_job));
+        let listed = self.api.list(&(served.collection(within) + "?"), true).await;
+        let (mut jobs, _) = listed.unless(&[403]).cannot("list the Jobs")?.unwrap_or_default();
+        jobs.retain(|job| job["metadata"]["ownerReferences"][0]["uid"] == uid(cron_job));
+        if !jobs.is_empty() {
+            // Else the next may have started by the time that these have ended.
+            let (path, fields) =
+                (Served::known("CronJob").path(within, name(cron_job)), json!({ "spec": { "suspend": true } }));
+            self.api.patch(&path, &fields).await.unless(&[404]).cannot(format!("suspend {}", name(cron_job)))?;
+        }
+        for job in jobs.iter().map(name).collect::<Vec<_>>() {
+            let has_ended = async || {
+                let live =
+                    self.api.get(&served.path(within, job)).await.unless(&[404]).cannot(format!("read {job}"))?;
+                Ok(live.is_none_or(|live| !is_running(&live)))
+            };
+            let waited = run.interruptible(poll(&format!("Job {job} to end"), cron_job, run, has_ended)).await;
+            waited.map_err(|error| error.hint("run it again once that Job has ended"))?;
+        }
+        Ok(())
     }
 
     /// Lets Jobs of earlier runs end, each within the timeout that it was started with. How they end no longer matters.

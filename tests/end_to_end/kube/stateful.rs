@@ -98,7 +98,7 @@ fn job_of_a_dropped_cron_job_ends_first() {
     app.write("cron.yaml", cron_job.to_string());
     app.up();
     kubectl(&format!("create job now --from=cronjob/nightly -n {}", app.name));
-    app.ok("down").says("waiting for its Job to end");
+    app.ok("down").says("waiting for Job now to end");
 }
 
 #[test]
