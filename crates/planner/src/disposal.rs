@@ -40,8 +40,10 @@ impl<'a> Departure<'a> {
         }
 
         // Where the volumes under a database go too, starting its server only to drop it would be wasted.
-        let emptied: HashSet<&str> =
-            destroyed.iter().filter_map(|op| Some(op.as_str().rsplit_once("/volumes.")?.0)).collect();
+        // They may be gone already, by a run that then failed at something else.
+        let needs = records.iter().flat_map(|record| &record.op.needs).map(|need| &need.op);
+        let gone = destroyed.iter().copied().chain(needs.filter(|op| !self.state.records.contains_key(*op)));
+        let emptied: HashSet<&str> = gone.filter_map(|op| Some(op.as_str().rsplit_once("/volumes.")?.0)).collect();
         let goes_with_its_store = |op: &Op| op.stored_in.as_ref().is_some_and(|store| emptied.contains(store.as_str()));
         let order = OpOrder::of_recorded(&records.iter().map(|record| &record.op).collect::<Vec<_>>());
         let by_step = (0..records.len()).filter(|&at| {

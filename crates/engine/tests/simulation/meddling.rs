@@ -129,6 +129,16 @@ fn keeps_its_promises(versions: &[Shape], rounds: &[Round], seed: u64) -> Result
     Ok(())
 }
 
+#[test]
+fn server_whose_volume_is_gone_is_not_started_to_drop_its_database() {
+    // A volume and a database. The former is held, so only the volume of the latter's server is deleted at first.
+    let versions = [vec![None, Some((0, 0)), Some((0, 0))], Vec::new()];
+    let up = Round { before: Vec::new(), version: 0, down: false, deletes_data: false, during: BTreeMap::new() };
+    let halfway = Round { before: vec![(Deed::HoldVolume, 1)], down: true, deletes_data: true, ..up.clone() };
+    let again = Round { before: Vec::new(), ..halfway.clone() };
+    keeps_its_promises(&versions, &[up, halfway, again], 0).unwrap();
+}
+
 proptest! {
     #![proptest_config(seeded(stacks(), 4))]
 
