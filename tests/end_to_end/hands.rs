@@ -69,10 +69,9 @@ impl Hands for Docker {
     }
 
     fn link(&self, app: &mut App<'_>) -> Link {
-        let host = docker(&["context", "inspect", "--format", "{{.Endpoints.docker.Host}}"]);
         let socket = app.path().join("engine.sock");
         app.set("DOCKER_HOST", &format!("unix://{}", socket.display()));
-        Link::to_socket(&socket, host.trim().strip_prefix("unix://").expect("the engine is on this machine").into())
+        Link::to_socket(&socket, crate::docker::engine_socket())
     }
 }
 

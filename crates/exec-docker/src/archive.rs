@@ -3,12 +3,17 @@
 use std::collections::BTreeMap;
 use std::io::{self, Read};
 
+use bollard::models::ContainerStateStatusEnum;
 use bollard::query_parameters::{DownloadFromContainerOptions, UploadToContainerOptions};
 use futures::StreamExt;
-use shipway_exec::{Result, ResultExt};
+use shipway_exec::{Error, Result, ResultExt};
+use shipway_ops::RESULT_LIMIT;
 use tar::EntryType;
 
 use crate::engine::{DockerResult, Engine};
+
+/// The content of regular files, by their paths.
+pub(crate) type Files = BTreeMap<String, Vec<u8>>;
 
 /// Things to write, in order. Each replaces what stands at its path, except that two folders merge.
 #[derive(Default)]
@@ -68,26 +73,40 @@ impl Engine {
     }
 
     /// The regular files at or below `path`, by their paths from its last step on. Reading ends after about `limit`
-    /// bytes, so the last file may be cut. Gives `None` if there is no such container or path.
-    pub async fn download(
-        &self,
-        container: &str,
-        path: &str,
-        limit: usize,
-    ) -> Result<Option<BTreeMap<String, Vec<u8>>>> {
+    /// bytes, so the last file may be cut. Gives `None` if the container is gone, or is being removed.
+    pub async fn download(&self, container: &str, path: &str, limit: usize) -> Result<Option<Files>> {
+        let read = self.read_archive(container, path, limit).await;
+        // During a removal the engine answers with any of several errors, or with only some of the files.
+        let after = self.docker.inspect_container(container, None).await.unless(404);
+        let status = DockerResult::cannot(after, "look at a container")?.and_then(|found| found.state?.status);
+        match status {
+            None | Some(ContainerStateStatusEnum::REMOVING | ContainerStateStatusEnum::DEAD) => Ok(None),
+            Some(_) => read.map(Some),
+        }
+    }
+
+    /// What a step has written to the file at `path`, if anything. One that is too long is cut.
+    pub async fn download_result(&self, container: &str, path: &str) -> Result<Option<Vec<u8>>> {
+        let Some(mut files) = self.download(container, path, RESULT_LIMIT + 4096).await? else {
+            return Err(Error::failed("a step's container was removed before its result was read").hint("run it again"));
+        };
+        Ok(files.remove("result.json"))
+    }
+
+    async fn read_archive(&self, container: &str, path: &str, limit: usize) -> Result<Files> {
         let options = DownloadFromContainerOptions { path: path.to_owned() };
         let (mut chunks, mut tar) = (self.docker.download_from_container(container, Some(options)), Vec::new());
         while let Some(chunk) = chunks.next().await.filter(|_| tar.len() <= limit) {
             match DockerResult::cannot(chunk.unless(404), format_args!("read {path} in a container"))? {
                 Some(chunk) => tar.extend_from_slice(&chunk),
-                None => return Ok(None),
+                None => return Ok(Files::new()),
             }
         }
-        ResultExt::cannot(unpack(&tar, tar.len() > limit).map(Some), format_args!("unpack {path}"))
+        ResultExt::cannot(unpack(&tar, tar.len() > limit), format_args!("unpack {path}"))
     }
 }
 
-fn unpack(tar: &[u8], is_cut: bool) -> io::Result<BTreeMap<String, Vec<u8>>> {
+fn unpack(tar: &[u8], is_cut: bool) -> io::Result<Files> {
     let mut files = BTreeMap::new();
     for entry in tar::Archive::new(tar).entries()?.take_while(|entry| entry.is_ok() || !is_cut) {
         let mut entry = entry?;

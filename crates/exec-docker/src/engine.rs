@@ -39,7 +39,7 @@ pub(crate) struct Engine {
     observed: Mutex<Observed>,
     pub heartbeat: Heartbeat,
     pub uploads: Uploads,
-    pub last_read: crate::keeper::LastRead,
+    pub last_read: crate::store::LastRead,
     pub network_turn: tokio::sync::Mutex<()>,
     /// The services that were started, and whose wait is still to come, each with its probation.
     pub unproven: DashMap<OpId, Duration>,
@@ -186,16 +186,18 @@ impl Engine {
 
     async fn remove_with(&self, container: &str, its_volumes: bool) -> Result<()> {
         let options = RemoveContainerOptions { v: its_volumes, force: true, link: false };
-        match self.changing_slowly().await?.remove_container(container, Some(options)).await.unless(404) {
-            // A run that was killed may have begun it.
-            Err(DockerError::DockerResponseServerError { status_code: 409, message })
-                if message.contains("in progress") =>
-            {
-                let removed = bollard::query_parameters::WaitContainerOptions { condition: "removed".into() };
-                self.patient.wait_container(container, Some(removed)).next().await;
-                Ok(())
+        let mut failures = 0;
+        loop {
+            let removed = self.changing_slowly().await?.remove_container(container, Some(options.clone())).await;
+            match &removed {
+                // A run that was killed may have begun it.
+                Err(DockerError::DockerResponseServerError { status_code: 409, message })
+                    if message.contains("in progress") => {}
+                // It fails while someone reads a file of the container.
+                Err(DockerError::DockerResponseServerError { status_code: 500, .. }) if failures < 5 => failures += 1,
+                _ => return removed.unless(404).cannot("remove a container").map(drop),
             }
-            other => other.cannot("remove a container").map(drop),
+            tokio::time::sleep(Duration::from_millis(100)).await;
         }
     }
 

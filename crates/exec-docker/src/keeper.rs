@@ -1,30 +1,25 @@
-//! The keeper: an idle container that holds the state and files volumes.
+//! The keeper and the reader: two idle containers through which the state and files volumes are written and read.
 //!
-//! The archive API reaches a volume only through a container. This one runs, so that `docker system prune --volumes`
-//! cannot take the state from under a deployment that is up.
+//! The archive API reaches a volume only through a container. An engine that removes a container while that API is at
+//! work on it may delete the content of every volume that the container can write to. So the two jobs are kept apart:
+//!
+//! - The keeper is only written through, and only by the run that holds the lock. It runs, so that
+//!   `docker system prune --volumes` cannot take the state from under a deployment that is up.
+//! - The reader has the volumes read-only, so anyone may read through it at any time. It is never started.
 
-use async_trait::async_trait;
-use bollard::models::Mount;
-use bollard::models::{RestartPolicy, RestartPolicyNameEnum, Volume, VolumeCreateRequest};
-use shipway_exec::{Error, Result, Store, Stored};
-use std::collections::BTreeMap;
-use std::time::Instant;
+use bollard::models::{Mount, RestartPolicy, RestartPolicyNameEnum, Volume, VolumeCreateRequest};
+use shipway_exec::{Error, Result};
 
-use crate::archive::Archive;
 use crate::engine::{DockerResult, Engine};
 use crate::names::{label, role};
+use crate::observe::{Container, Observed, Status};
 
-const STATE_FOLDER: &str = "/state";
+pub(crate) const STATE_FOLDER: &str = "/state";
 pub(crate) const FILES_FOLDER: &str = "/files";
 
 /// The state is mounted here too. The engine serves one read of a container at a time, each in about 80 ms, so one read
-/// takes both the state and the index.
+/// takes both the state and the index. The reader cannot make this folder, so the keeper has the same mount.
 const STATE_IN_INDEX: &str = "/files/index/state";
-
-type Files = BTreeMap<String, Vec<u8>>;
-
-/// The last read of the keeper, and when it began.
-pub(crate) type LastRead = tokio::sync::Mutex<Option<(Instant, Option<Files>)>>;
 
 pub(crate) fn unless_stopped() -> Option<RestartPolicy> {
     Some(RestartPolicy { name: Some(RestartPolicyNameEnum::UNLESS_STOPPED), maximum_retry_count: None })
@@ -68,92 +63,81 @@ impl Engine {
     }
 
     async fn ensure_keeper(&self, name: &str) -> Result<()> {
-        let found = self.observed().with_role(role::KEEPER).cloned();
-        if found.is_none() {
-            let volume = async |role, folder| {
-                let volume = self.ensure_volume(&self.names.own(role), role, VolumeCreateRequest::default()).await?;
-                Ok::<_, Error>(self.volume_mount(&volume.name, role, folder, false))
-            };
-            let (state, files) =
-                tokio::try_join!(volume(role::STATE, STATE_FOLDER), volume(role::FILES, FILES_FOLDER))?;
-            let again = Mount { target: Some(STATE_IN_INDEX.into()), ..state.clone() };
-            let mut body = self.idle_container(self.names.labels(role::KEEPER), vec![state, files, again]).await?;
-            body.host_config.get_or_insert_default().restart_policy = unless_stopped();
-            self.create(name, body).await.cannot("create the container that holds the state")?;
+        let keeper = self.observed().with_role(role::KEEPER).cloned();
+        let reader = self.observed().with_role(role::READER).cloned();
+        // A keeper that does not run may be one that a killed run has asked the engine to remove.
+        let needs_keeper = !keeper.as_ref().is_some_and(Container::is_up);
+        let needs_reader = !reader.as_ref().is_some_and(is_sound_reader);
+        if !needs_keeper && !needs_reader {
+            return Ok(());
         }
-        if self.can_pause() && !found.is_some_and(|keeper| keeper.is_up()) {
-            self.start(name).await.cannot("start the container that holds the state")?;
-        }
-        Ok(())
-    }
 
-    /// Those who ask together share one read.
-    async fn read_keeper(&self) -> Result<Option<Files>> {
-        let (asked, mut last) = (Instant::now(), self.last_read.lock().await);
-        if let Some((_, files)) = last.take().filter(|(began, _)| *began > asked) {
-            return Ok(files);
-        }
-        tokio::task::yield_now().await;
-        let (began, files) = (
-            Instant::now(),
-            self.download(&self.names.own(role::KEEPER), &format!("{FILES_FOLDER}/index"), usize::MAX).await?,
-        );
-        *last = Some((began, files.clone()));
-        Ok(files)
-    }
-
-    /// Reads the state or the index, also when there is no keeper.
-    pub async fn read_kept(&self, role: &str, folder: &str, path: &str) -> Result<Files> {
-        if let Some(files) = self.read_keeper().await? {
-            let is_wanted = |path: &str| path.starts_with("index/state/") == (role == role::STATE);
-            return Ok(files.into_iter().filter(|(path, _)| is_wanted(path)).collect());
-        }
-        let name = self.names.own(role);
-        let Some(volume) = self.docker.inspect_volume(&name).await.unless(404).cannot("look for a volume")? else {
-            return Ok(Default::default());
+        let own_volume = async |role| self.ensure_volume(&self.names.own(role), role, Default::default()).await;
+        tokio::try_join!(own_volume(role::STATE), own_volume(role::FILES))?;
+        let new_keeper = async {
+            if needs_keeper {
+                self.replace_idle(role::KEEPER, keeper.as_ref()).await?;
+                if self.can_pause() {
+                    self.start(name).await.cannot("start the container that holds the state")?;
+                }
+            }
+            Ok(())
         };
-        self.check_owner("volume", &name, self.may_be_own(&volume))?;
-        let read = async |reader: &str| self.download(reader, path, usize::MAX).await;
-        let files = self.with_scratch(self.volume_mount(&name, role, folder, true), read).await?.unwrap_or_default();
-        if role == role::STATE && volume.labels.is_empty() && !files.keys().any(|path| piece_at(path).is_some()) {
-            return Err(Error::refused(format!(
-                "the volume {name} was not made by Shipway, and has no state at its top"
-            ))
-            .note("It was left as it is.")
-            .hint("copy the state into it so that its folders 0 and 1 are at the top"));
+        let new_reader = async {
+            if needs_reader {
+                self.replace_idle(role::READER, reader.as_ref()).await?;
+            }
+            Ok(())
+        };
+        tokio::try_join!(new_keeper, new_reader).map(drop)
+    }
+
+    /// Creates the keeper or the reader, in the place of `old`.
+    async fn replace_idle(&self, own_role: &str, old: Option<&Container>) -> Result<()> {
+        if let Some(old) = old {
+            self.remove(&old.id).await?;
         }
-        Ok(files)
+        let read_only = own_role == role::READER;
+        let mount = |role, folder| -> Mount { self.volume_mount(&self.names.own(role), role, folder, read_only) };
+        let mounts = vec![
+            mount(role::STATE, STATE_FOLDER),
+            mount(role::FILES, FILES_FOLDER),
+            mount(role::STATE, STATE_IN_INDEX),
+        ];
+        let mut body = self.idle_container(self.names.labels(own_role), mounts).await?;
+        if own_role == role::KEEPER {
+            body.host_config.get_or_insert_default().restart_policy = unless_stopped();
+        }
+        self.create(&self.names.own(own_role), body).await.cannot("create a container that holds the state").map(drop)
+    }
+
+    /// Whether the keeper and the reader are as a deployment that is up has them.
+    pub fn is_state_held(&self, observed: &Observed) -> bool {
+        let has_keeper = observed.with_role(role::KEEPER).is_some_and(|keeper| keeper.is_up() || !self.can_pause());
+        has_keeper && observed.with_role(role::READER).is_some_and(is_sound_reader)
+    }
+
+    /// Removes the keeper and the reader, if they are among `containers`.
+    pub async fn release_state(&self, containers: &[Container]) -> Result<()> {
+        let remove = async |role| {
+            let Some(container) = containers.iter().find(|container| container.role() == role) else { return Ok(()) };
+            // The engine lists a container as running while it kills it for a removal. If this run were killed then,
+            // the next would write through a keeper that is being removed.
+            if container.is_up() {
+                self.stop(&container.id).await?;
+            }
+            self.remove(&container.id).await
+        };
+        tokio::try_join!(remove(role::KEEPER), remove(role::READER)).map(drop)
+    }
+
+    /// Waits for a write that a killed run has sent. The engine shows a container only between two writes to it.
+    pub async fn await_earlier_write(&self) -> Result<()> {
+        let inspected = self.docker.inspect_container(&self.names.own(role::KEEPER), None).await;
+        inspected.unless(404).cannot("look at the container that holds the state").map(drop)
     }
 }
 
-/// The slot and the number of the piece at a path that leads through the state's folder.
-fn piece_at(path: &str) -> Option<(u8, u32)> {
-    let (slot, number) = path.split_once("state/")?.1.split_once('/')?;
-    Some((slot.parse().ok()?, number.parse().ok()?))
-}
-
-#[async_trait]
-impl Store for Engine {
-    async fn read(&self) -> Result<Vec<Stored>> {
-        let files = self.read_kept(role::STATE, STATE_FOLDER, STATE_FOLDER).await?;
-        let pieces = files.into_iter().filter_map(|(path, bytes)| {
-            let (slot, number) = piece_at(&path)?;
-            Some(Stored { slot, number, bytes })
-        });
-        Ok(pieces.collect())
-    }
-
-    async fn write(&self, piece: Stored) -> Result<()> {
-        self.heartbeat.confirm().await?;
-        let (slot, mut archive) = (piece.slot.to_string(), Archive::default());
-        if piece.number == 0 {
-            archive.erase(&slot).folder(&slot, 0o700);
-        }
-        archive.file(format!("{slot}/{}", piece.number), 0o600, piece.bytes);
-        self.upload(&self.keeper().await?, STATE_FOLDER, &archive).await
-    }
-
-    async fn confirm_lock(&self) -> Result<()> {
-        self.heartbeat.fence().await
-    }
+fn is_sound_reader(reader: &Container) -> bool {
+    !matches!(reader.status, Status::REMOVING | Status::DEAD)
 }

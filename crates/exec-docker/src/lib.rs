@@ -30,6 +30,7 @@ mod rollout;
 mod service;
 mod standalone;
 mod step;
+mod store;
 mod survey;
 mod sweep;
 mod takeover;

@@ -79,6 +79,7 @@ impl Engine {
             return Err(lease::held_by(holder.as_ref()));
         }
         // By its ID, so that of two runs that find it dead, neither removes the other's new lock.
-        self.remove(&lock.id.unwrap_or_default()).await
+        self.remove(&lock.id.unwrap_or_default()).await?;
+        self.await_earlier_write().await
     }
 }

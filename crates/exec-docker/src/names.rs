@@ -40,6 +40,7 @@ pub(crate) mod role {
     pub const ANCHOR: &str = "anchor";
     pub const STEP: &str = "step";
     pub const KEEPER: &str = "keeper";
+    pub const READER: &str = "reader";
     pub const LOCK: &str = "lock";
     pub const PROBER: &str = "prober";
     /// Lives for one read or write of a volume.

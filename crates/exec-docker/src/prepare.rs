@@ -7,7 +7,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bollard::models::{Mount, MountType};
 use shipway_exec::{Error, Executor, Preview, Result, Run};
-use shipway_ops::{RESULT_LIMIT, checked_result, random_hex};
+use shipway_ops::{checked_result, random_hex};
 use shipway_schema::spec::{ContainerSpec, PrepareSpec, op_type, output};
 use shipway_schema::{Action, Output, Outputs};
 
@@ -111,10 +111,7 @@ impl Executor for PrepareProvider {
             engine.start(&id).await.cannot(format!("start {title}"))?;
             let timeout = spec.step.timeout_ms.map_or(run.timeout(), Duration::from_millis);
             let log = engine.complete(&id, &title, timeout, &|line| run.log(line), run).await.into_result()?;
-            let written = engine
-                .download(&id, &result, RESULT_LIMIT + 4096)
-                .await?
-                .and_then(|mut files| files.remove("result.json"));
+            let written = engine.download_result(&id, &result).await?;
             checked_result(written.as_deref()).map_err(|why| Error::failed(format!("{title} {why}")).with_log(log))
         };
         let outcome = outcome.await;

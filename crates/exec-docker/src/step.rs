@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use bollard::models::EndpointSettings;
 use futures::future::try_join_all;
 use shipway_exec::{Result, Run};
-use shipway_ops::{RESULT_LIMIT, StepCall, StepRunner, Stepped};
+use shipway_ops::{StepCall, StepRunner, Stepped};
 
 use crate::archive::Archive;
 use crate::container::PodFiles;
@@ -47,8 +47,7 @@ impl StepRunner for Engine {
             self.upload(&id, "/", &archive).await?;
             self.start(&id).await.cannot(format_args!("start {}", call.title))?;
             let ending = self.complete(&id, call.title, call.timeout, call.log, run).await.into_result();
-            let written = self.download(&id, &result, RESULT_LIMIT + 4096).await?;
-            Ok(Stepped { ending, result: written.and_then(|mut files| files.remove("result.json")) })
+            Ok(Stepped { ending, result: self.download_result(&id, &result).await? })
         };
         let outcome = outcome.await;
         let removed = self.remove_one_off(&id).await;

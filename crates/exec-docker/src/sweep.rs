@@ -36,7 +36,7 @@ impl Engine {
             .filter(|record| [op_type::ENSURE_SERVICE, op_type::RUN_JOB].contains(&record.op.op_type.as_str()));
         let workloads: HashSet<_> = workloads.map(|record| record.op.id.as_str()).collect();
         let (used, unused): (Vec<&Container>, Vec<_>) = observed.containers.iter().partition(|container| {
-            [role::KEEPER, role::LOCK, role::PROBER].contains(&container.role())
+            [role::KEEPER, role::READER, role::LOCK, role::PROBER].contains(&container.role())
                 || workloads.contains(container.label(label::OP))
         });
         let mut leftovers = Leftovers { containers: unused.into_iter().cloned().collect(), ..Default::default() };
@@ -68,10 +68,10 @@ impl Engine {
 
     pub fn needs_sweep(&self, state: &State) -> bool {
         let observed = self.observed();
-        let keeper = observed.with_role(role::KEEPER);
         let is_keeper_amiss = match live(state).next() {
-            Some(_) => !keeper.is_some_and(|keeper| keeper.is_up() || !self.can_pause()),
-            None => keeper.is_some() || observed.volumes.contains_key(&self.names.own(role::FILES)),
+            Some(_) => !self.is_state_held(&observed),
+            // It cannot be removed before the keeper and the reader are.
+            None => observed.volumes.contains_key(&self.names.own(role::FILES)),
         };
         let is_half_erased = state.records.is_empty()
             && (!observed.images.is_empty() || observed.volumes.contains_key(&self.names.own(role::STATE)));
@@ -101,7 +101,8 @@ impl Engine {
             .collect();
         self.sweep_side_networks(&left).await?;
         if live(state).next().is_none() {
-            return self.remove_keeper().await;
+            self.release_state(&left).await?;
+            return self.remove_own_volume(role::FILES).await;
         }
         let files = async {
             self.keeper().await?;
@@ -112,20 +113,14 @@ impl Engine {
 
     pub async fn erase_all(&self) -> Result<()> {
         let (containers, mut images) = tokio::try_join!(self.containers(), self.own_images())?;
-        let others = containers.iter().filter(|container| container.role() != role::LOCK);
-        try_join_all(others.map(|container| self.remove_listed(container))).await?;
+        let others =
+            containers.iter().filter(|container| ![role::LOCK, role::KEEPER, role::READER].contains(&container.role()));
+        let others = try_join_all(others.map(|container| self.remove_listed(container)));
+        tokio::try_join!(others, self.release_state(&containers))?;
         self.sweep_side_networks(&[]).await?;
         images.retain(|image| *image != self.pause_image_name());
         tokio::try_join!(self.remove_images(&images), self.remove_network(), self.remove_own_volume(role::FILES))?;
         self.remove_own_volume(role::STATE).await
-    }
-
-    async fn remove_keeper(&self) -> Result<()> {
-        let keeper = self.observed().with_role(role::KEEPER).map(|keeper| keeper.id.clone());
-        if let Some(keeper) = keeper {
-            self.remove(&keeper).await?;
-        }
-        self.remove_own_volume(role::FILES).await
     }
 
     /// An image that a container of someone else's uses stays.

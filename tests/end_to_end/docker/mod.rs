@@ -4,6 +4,7 @@ mod data;
 mod drift;
 mod engine;
 mod registries;
+mod removal;
 
 use std::collections::BTreeMap;
 use std::process::Command;
@@ -28,6 +29,11 @@ fn list(kind: &str, owner: &str, format: &str, more: &[&str]) -> Vec<String> {
     let mut lines: Vec<_> = listed.lines().map(str::to_owned).collect();
     lines.sort();
     lines
+}
+
+pub fn engine_socket() -> std::path::PathBuf {
+    let host = docker(&["context", "inspect", "--format", "{{.Endpoints.docker.Host}}"]);
+    host.trim().strip_prefix("unix://").expect("the engine is on this machine").into()
 }
 
 fn keeper(owner: &str) -> String {
