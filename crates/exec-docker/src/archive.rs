@@ -74,20 +74,28 @@ impl Engine {
 
     /// The regular files at or below `path`, by their paths from its last step on. Reading ends after about `limit`
     /// bytes, so the last file may be cut. Gives `None` if the container is gone, or is being removed.
-    pub async fn download(&self, container: &str, path: &str, limit: usize) -> Result<Option<Files>> {
-        let read = self.read_archive(container, path, limit).await;
-        // During a removal the engine answers with any of several errors, or with only some of the files.
-        let after = self.docker.inspect_container(container, None).await.unless(404);
-        let status = DockerResult::cannot(after, "look at a container")?.and_then(|found| found.state?.status);
-        match status {
-            None | Some(ContainerStateStatusEnum::REMOVING | ContainerStateStatusEnum::DEAD) => Ok(None),
+    pub async fn download(&self, id: &str, path: &str, limit: usize) -> Result<Option<Files>> {
+        let read = self.read_archive(id, path, limit).await;
+        // During a removal the engine answers with any of several errors, or with only some of the files. A name would
+        // not do for this check, since another container may have it by now.
+        match self.id_unless_removed(id).await? {
             Some(_) => read.map(Some),
+            None => Ok(None),
         }
     }
 
+    /// A container's ID, or `None` if it is gone or is being removed.
+    pub async fn id_unless_removed(&self, container: &str) -> Result<Option<String>> {
+        use ContainerStateStatusEnum::{DEAD, REMOVING};
+        let inspected = self.docker.inspect_container(container, None).await.unless(404);
+        let Some(found) = DockerResult::cannot(inspected, "look at a container")? else { return Ok(None) };
+        let is_going = matches!(found.state.and_then(|state| state.status), Some(REMOVING | DEAD));
+        Ok(if is_going { None } else { found.id })
+    }
+
     /// What a step has written to the file at `path`, if anything. One that is too long is cut.
-    pub async fn download_result(&self, container: &str, path: &str) -> Result<Option<Vec<u8>>> {
-        let Some(mut files) = self.download(container, path, RESULT_LIMIT + 4096).await? else {
+    pub async fn download_result(&self, id: &str, path: &str) -> Result<Option<Vec<u8>>> {
+        let Some(mut files) = self.download(id, path, RESULT_LIMIT + 4096).await? else {
             return Err(Error::failed("a step's container was removed before its result was read").hint("run it again"));
         };
         Ok(files.remove("result.json"))

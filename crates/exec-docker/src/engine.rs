@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use bollard::Docker;
 use bollard::errors::Error as DockerError;
-use bollard::models::{ContainerCreateBody, SystemInfo};
+use bollard::models::{ContainerCreateBody, ContainerInspectResponse, ContainerStateStatusEnum, SystemInfo};
 use bollard::query_parameters::{CreateContainerOptions, LogsOptions, RemoveContainerOptions};
 use dashmap::DashMap;
 use futures::{Stream, StreamExt, TryStreamExt};
@@ -148,8 +148,38 @@ impl Engine {
         self.heartbeat.fence().await.map(|()| &self.patient)
     }
 
+    pub fn owns_container(&self, container: &ContainerInspectResponse) -> bool {
+        let labels = container.config.as_ref().and_then(|config| config.labels.as_ref());
+        labels.is_some_and(|labels| self.names.owns(labels))
+    }
+
     /// Gives the new container's ID.
+    ///
+    /// The engine goes on with the request of a run that was killed. So the name may be taken by a container that this
+    /// run has not seen, and that nobody will start. That one is replaced.
     pub async fn create(&self, name: &str, body: ContainerCreateBody) -> Result<String, DockerError> {
+        use ContainerStateStatusEnum::{CREATED, DEAD, REMOVING};
+        for _ in 0..50 {
+            if let Some(id) = self.try_create(name, body.clone()).await.unless(409)? {
+                return Ok(id);
+            }
+            // The engine reserves a name a moment before it shows the container, and frees it a moment after.
+            let Some(other) = self.docker.inspect_container(name, None).await.unless(404)? else {
+                tokio::time::sleep(Duration::from_millis(100)).await;
+                continue;
+            };
+            let is_unused =
+                matches!(other.state.as_ref().and_then(|state| state.status), Some(CREATED | REMOVING | DEAD));
+            if !is_unused || !self.owns_container(&other) {
+                break;
+            }
+            self.remove(&other.id.unwrap_or_default()).await.map_err(std::io::Error::other)?;
+        }
+        self.try_create(name, body).await
+    }
+
+    /// Gives the new container's ID, or status 409 if the name is taken.
+    pub async fn try_create(&self, name: &str, body: ContainerCreateBody) -> Result<String, DockerError> {
         let options = CreateContainerOptions { name: Some(name.to_owned()), ..Default::default() };
         Ok(self.changing().await?.create_container(Some(options), body).await?.id)
     }

@@ -5,7 +5,7 @@
 //!
 //! - The keeper is only written through, and only by the run that holds the lock. It runs, so that
 //!   `docker system prune --volumes` cannot take the state from under a deployment that is up.
-//! - The reader has the volumes read-only, so anyone may read through it at any time. It is never started.
+//! - The reader has the volumes read-only, so reading through it needs no lock. It is never started.
 
 use bollard::models::{Mount, RestartPolicy, RestartPolicyNameEnum, Volume, VolumeCreateRequest};
 use shipway_exec::{Error, Result};
@@ -58,14 +58,16 @@ impl Engine {
     /// The keeper's name, once it is there.
     pub async fn keeper(&self) -> Result<String> {
         let name = self.names.own(role::KEEPER);
-        self.keeper.get_or_try_init(|| self.ensure_keeper(&name)).await?;
+        self.keeper.get_or_try_init(|| self.hold_state()).await?;
         Ok(name)
     }
 
-    async fn ensure_keeper(&self, name: &str) -> Result<()> {
+    /// Makes the keeper and the reader, where they were not observed as they should be.
+    pub async fn hold_state(&self) -> Result<()> {
         let keeper = self.observed().with_role(role::KEEPER).cloned();
         let reader = self.observed().with_role(role::READER).cloned();
-        // A keeper that does not run may be one that a killed run has asked the engine to remove.
+        // A keeper that does not run may be one that a killed run has asked the engine to remove. On a processor
+        // for which there is no idle program, it never runs, and is replaced each time.
         let needs_keeper = !keeper.as_ref().is_some_and(Container::is_up);
         let needs_reader = !reader.as_ref().is_some_and(is_sound_reader);
         if !needs_keeper && !needs_reader {
@@ -78,7 +80,9 @@ impl Engine {
             if needs_keeper {
                 self.replace_idle(role::KEEPER, keeper.as_ref()).await?;
                 if self.can_pause() {
-                    self.start(name).await.cannot("start the container that holds the state")?;
+                    self.start(&self.names.own(role::KEEPER))
+                        .await
+                        .cannot("start the container that holds the state")?;
                 }
             }
             Ok(())

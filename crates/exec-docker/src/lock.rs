@@ -52,7 +52,7 @@ impl Engine {
         // The engine reserves a name a moment before it shows the container, and frees it a moment after.
         for _ in 0..50 {
             let taken = SystemTime::now();
-            if let Some(id) = self.create(&name, body.clone()).await.unless(409).cannot("take the lock")? {
+            if let Some(id) = self.try_create(&name, body.clone()).await.unless(409).cannot("take the lock")? {
                 let (state_volume, pause_image) = (self.names.own(role::STATE), self.pause_image_name());
                 return Ok(self
                     .heartbeat
@@ -66,20 +66,36 @@ impl Engine {
         Err(lease::held_by(None))
     }
 
-    async fn free_if_dead(&self, name: &str, lock: ContainerInspectResponse) -> Result<()> {
-        let labels = lock.config.and_then(|config| config.labels).unwrap_or_default();
-        self.check_owner("container", name, self.names.owns(&labels))?;
-        let holder: Option<Holder> = labels.get(label::HOLDER).and_then(|holder| serde_json::from_str(holder).ok());
-        let now = self.docker.info().await.cannot("ask the engine for its time")?.system_time;
-        let now = now.and_then(|now| now.parse::<jiff::Timestamp>().ok()).map(jiff::Timestamp::as_second);
-        let age = now.zip(lock.created).map_or(0, |(now, created)| now - created.unix_timestamp());
-        let renewed_at = lock.host_config.and_then(|host| host.restart_policy?.maximum_retry_count).unwrap_or_default();
-        let silent = Duration::from_secs((age - renewed_at).max(0) as u64);
-        if !lease::is_dead(holder.as_ref(), silent) {
-            return Err(lease::held_by(holder.as_ref()));
+    /// Whether a run other than this one holds the lock, and lives.
+    pub async fn is_locked_by_another_run(&self) -> Result<bool> {
+        if self.heartbeat.has_taken_lock() {
+            return Ok(false);
         }
-        // By its ID, so that of two runs that find it dead, neither removes the other's new lock.
-        self.remove(&lock.id.unwrap_or_default()).await?;
-        self.await_earlier_write().await
+        let inspected = self.docker.inspect_container(&self.names.own(role::LOCK), None).await;
+        let Some(lock) = inspected.unless(404).cannot("look at the lock")? else { return Ok(false) };
+        Ok(!is_dead(&lock, Some(self.now())))
     }
+
+    async fn free_if_dead(&self, name: &str, lock: ContainerInspectResponse) -> Result<()> {
+        self.check_owner("container", name, self.owns_container(&lock))?;
+        let now = self.docker.info().await.cannot("ask the engine for its time")?.system_time;
+        if !is_dead(&lock, now.and_then(|now| now.parse().ok())) {
+            return Err(lease::held_by(holder_of(&lock).as_ref()));
+        }
+        self.await_earlier_write().await?;
+        // By its ID, so that of two runs that find it dead, neither removes the other's new lock.
+        self.remove(&lock.id.unwrap_or_default()).await
+    }
+}
+
+fn holder_of(lock: &ContainerInspectResponse) -> Option<Holder> {
+    serde_json::from_str(lock.config.as_ref()?.labels.as_ref()?.get(label::HOLDER)?).ok()
+}
+
+/// `now` is the time by the engine's clock.
+fn is_dead(lock: &ContainerInspectResponse, now: Option<jiff::Timestamp>) -> bool {
+    let age = now.zip(lock.created).map_or(0, |(now, created)| now.as_second() - created.unix_timestamp());
+    let policy = lock.host_config.as_ref().and_then(|host| host.restart_policy.as_ref());
+    let renewed_at = policy.and_then(|policy| policy.maximum_retry_count).unwrap_or_default();
+    lease::is_dead(holder_of(lock).as_ref(), Duration::from_secs((age - renewed_at).max(0) as u64))
 }

@@ -1,6 +1,6 @@
 //! Reads the state and the index of the files volume, and writes the state.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use shipway_exec::{Error, Result, Store, Stored};
@@ -16,6 +16,9 @@ pub(crate) type LastRead = tokio::sync::Mutex<Option<(Instant, Option<Files>)>>;
 /// How often a volume is read through a new container, where another run's sweep removes that container meanwhile.
 const TRIES: usize = 3;
 
+/// How long a read waits for another run to make the reader, or to finish without one.
+const PATIENCE: Duration = Duration::from_secs(5);
+
 impl Engine {
     /// The index with the state in it, or `None` if there is no reader that works. Those who ask together share one read.
     async fn read_through_reader(&self) -> Option<Files> {
@@ -26,9 +29,12 @@ impl Engine {
         }
         tokio::task::yield_now().await;
         let began = Instant::now();
-        let read = self.download(&self.names.own(role::READER), &format!("{FILES_FOLDER}/index"), usize::MAX).await;
+        let read = async {
+            let Some(reader) = self.id_unless_removed(&self.names.own(role::READER)).await? else { return Ok(None) };
+            self.download(&reader, &format!("{FILES_FOLDER}/index"), usize::MAX).await
+        };
         // The reader only saves time. A fault that is not its own shows again in the slower way.
-        let files = read.ok().flatten();
+        let files = read.await.ok().flatten();
         *last = Some((began, files.clone()));
         files
     }
@@ -57,11 +63,19 @@ impl Engine {
 
     /// Reads the state or the index.
     pub async fn read_kept(&self, role: &str, folder: &str, path: &str) -> Result<Files> {
-        let Some(mut files) = self.read_through_reader().await else {
-            return self.read_through_scratch(role, folder, path).await;
-        };
-        files.retain(|path, _| path.starts_with("index/state/") == (role == role::STATE));
-        Ok(files)
+        let began = Instant::now();
+        loop {
+            if let Some(mut files) = self.read_through_reader().await {
+                files.retain(|path, _| path.starts_with("index/state/") == (role == role::STATE));
+                return Ok(files);
+            }
+            // A run that has no reader is about to make one, or to remove the volumes. A scratch container would keep
+            // it from that, and the engine makes a volume again if a new container names it.
+            if began.elapsed() > PATIENCE || !self.is_locked_by_another_run().await? {
+                return self.read_through_scratch(role, folder, path).await;
+            }
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
     }
 }
 

@@ -1,7 +1,9 @@
 //! Removes what is the deployment's and is of no more use: what old versions and killed runs have left.
 
 use std::collections::HashSet;
+use std::time::{Duration, Instant};
 
+use bollard::errors::Error as DockerError;
 use bollard::query_parameters::{RemoveImageOptions, RemoveVolumeOptions};
 use futures::future::try_join_all;
 use shipway_exec::{Permit, Result};
@@ -13,6 +15,10 @@ use crate::engine::{DockerResult, Engine};
 use crate::files::{CONFIGS, POD_INDEX, PODS};
 use crate::names::{label, role};
 use crate::observe::{Container, Observed};
+
+/// How long a volume may stay in use after the deployment's containers are gone: the engine frees it a moment after it
+/// has removed a container, and a command that only reads may have begun a scratch container on it.
+const RELEASE_TIME: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 struct Leftovers {
@@ -105,7 +111,9 @@ impl Engine {
             return self.remove_own_volume(role::FILES).await;
         }
         let files = async {
-            self.keeper().await?;
+            // Also if this run has had a keeper: it may have been stopped since, at a killed run's request.
+            self.hold_state().await?;
+            self.keeper.get_or_init(async || ()).await;
             if leftovers.files.is_empty() { Ok(()) } else { self.write_files(leftovers.files).await }
         };
         tokio::try_join!(files, self.remove_images(&leftovers.images)).map(drop)
@@ -150,7 +158,15 @@ impl Engine {
     }
 
     async fn remove_volume(&self, name: &str) -> Result<()> {
-        let removed = self.changing_slowly().await?.remove_volume(name, None::<RemoveVolumeOptions>).await.unless(404);
+        let began = Instant::now();
+        let removed = loop {
+            let removed = self.changing_slowly().await?.remove_volume(name, None::<RemoveVolumeOptions>).await;
+            let is_in_use = matches!(removed, Err(DockerError::DockerResponseServerError { status_code: 409, .. }));
+            if !is_in_use || began.elapsed() > RELEASE_TIME {
+                break removed.unless(404);
+            }
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        };
         let hint = format!("`docker ps -a --filter volume={name}` shows what uses it");
         removed.map(drop).cannot(format_args!("remove the volume {name}")).map_err(|error| error.hint(hint))
     }

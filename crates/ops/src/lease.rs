@@ -130,6 +130,11 @@ impl Heartbeat {
         self.0.lock().unwrap_or_else(PoisonError::into_inner).upgrade()
     }
 
+    /// Whether this run took the lock, and has not freed it.
+    pub fn has_taken_lock(&self) -> bool {
+        self.held().is_some()
+    }
+
     /// Fails unless this process holds the lock. The state is written only after it.
     pub async fn confirm(&self) -> Result<()> {
         match self.held() {
@@ -141,7 +146,7 @@ impl Heartbeat {
     /// Fails if this process took the lock and has lost it. Each change to the target comes after it: a process that was
     /// suspended may wake when another run has deployed, and would undo that.
     pub async fn fence(&self) -> Result<()> {
-        if self.held().is_some() { self.confirm().await } else { Ok(()) }
+        if self.has_taken_lock() { self.confirm().await } else { Ok(()) }
     }
 }
 

@@ -3,7 +3,7 @@
 use std::io::{Read, Write};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use serde_json::Value;
@@ -12,6 +12,7 @@ use shipway_conformance::App;
 use super::{Docker, docker, engine_socket, keeper};
 use crate::hands::Hands;
 use crate::proxy::answer;
+use crate::testbed::REGISTRY;
 
 const STACK: &str =
     "secrets: { made: { generate: {} } }\nservices: { web: { <<: *web, env: { MADE: '${secrets.made}' } } }";
@@ -25,13 +26,16 @@ fn ask(socket: &Path, request: &str) -> String {
     answer
 }
 
-/// Ends when the engine has come to the container's files.
+/// Ends when the engine has begun it.
 fn begin_removal(socket: &Path, container: &str) {
     let (to, request): (PathBuf, _) = (socket.into(), format!("DELETE /containers/{container}?force=true"));
     let removal = std::thread::spawn(move || ask(&to, &request));
-    while !removal.is_finished()
-        && ask(socket, &format!("GET /containers/{container}/json")).contains(r#""Running":true"#)
-    {}
+    let has_begun = || ask(socket, &format!("GET /containers/{container}/json")).contains(r#""Status":"removing""#);
+    while !removal.is_finished() && !has_begun() {}
+}
+
+fn inspect(container: &str, format: &str) -> String {
+    docker(&["inspect", "--format", format, container]).trim().to_owned()
 }
 
 /// The container that a request reads a file of.
@@ -78,6 +82,7 @@ fn container_that_is_removed_during_a_read_costs_no_state() {
     for count in [1, 2, 3, 1, 2, 3] {
         removals.store(count, Ordering::Relaxed);
         assert_eq!(app.output("secrets.made"), made);
+        assert_eq!(removals.load(Ordering::Relaxed), 0);
         app.up();
     }
     assert_eq!(app.output("secrets.made"), made);
@@ -92,25 +97,97 @@ fn answer_from_a_container_that_is_being_removed_is_not_believed() {
     for (status, body) in [(500, r#"{"message": "error processing tar file"}"#), (200, empty_tar.as_str())] {
         app.up();
         let made = app.output("secrets.made");
-        let mut wrong = answer(status, body);
+        let reader = format!("{}_local_shipway_reader", app.name);
+        let (mut wrong, name) = (answer(status, body), reader.clone());
+        let (image, old_id) = (inspect(&reader, "{{.Config.Image}}"), inspect(&reader, "{{.Id}}"));
         link.intercept(move |sent| {
             let container = read_container(sent).filter(|_| wrong.is_some())?;
             docker(&["rm", "--force", container]);
+            // Another run makes a new one at once.
+            docker(&["create", "--name", &name, &image, "/pause"]);
             wrong.take()
         });
         assert_eq!(app.output("secrets.made"), made);
+        assert_ne!(inspect(&reader, "{{.Id}}"), old_id);
+        docker(&["rm", &reader]);
     }
 }
 
 #[test]
-fn keeper_that_a_killed_down_has_stopped_is_not_written_through() {
+fn stopped_keeper_is_replaced() {
     let app = App::new(&Docker, STACK);
     app.up();
     let (made, keeper) = (app.output("secrets.made"), keeper(&app.owner()));
-    let id = || docker(&["inspect", "--format", "{{.Id}}", &keeper]);
+    let id = || inspect(&keeper, "{{.Id}}");
     let before = id();
     docker(&["stop", &keeper]);
     app.up();
     assert_ne!(id(), before);
     assert_eq!(app.output("secrets.made"), made);
+}
+
+#[test]
+fn keeper_is_stopped_before_it_is_removed() {
+    let mut app = App::new(&Docker, STACK);
+    let link = Docker.link(&mut app);
+    for command in ["down", "down --delete-data"] {
+        app.up();
+        let id = inspect(&keeper(&app.owner()), "{{.Id}}");
+        let statuses = Arc::new(Mutex::new(Vec::new()));
+        let seen = Arc::clone(&statuses);
+        link.intercept(move |sent| {
+            if sent.starts_with("DELETE") && sent.contains(&id) {
+                seen.lock().unwrap().push(inspect(&id, "{{.State.Status}}"));
+            }
+            None
+        });
+        app.ok(command);
+        assert_eq!(*statuses.lock().unwrap(), ["exited"]);
+    }
+}
+
+#[test]
+fn container_that_the_engine_makes_late_for_a_killed_run_is_replaced() {
+    let mut app = App::new(&Docker, STACK);
+    let link = Docker.link(&mut app);
+    let names = Arc::new(Mutex::new(Vec::new()));
+    let (taken, label) = (Arc::clone(&names), format!("shipway.dev/deployment={}", app.owner()));
+    link.intercept(move |sent| {
+        let name = sent.split_once("/containers/create?name=")?.1.split(['&', ' ']).next()?.to_owned();
+        let mut taken = taken.lock().unwrap();
+        if !name.ends_with("_lock") && !taken.contains(&name) {
+            docker(&["create", "--name", &name, "--label", &label, &format!("{REGISTRY}/library/busybox:1.37")]);
+            taken.push(name);
+        }
+        None
+    });
+    app.up();
+    app.ok("plan --exit-code");
+    assert!(names.lock().unwrap().len() >= 3, "the keeper, the reader and the service");
+}
+
+#[test]
+fn commands_that_only_read_neither_disturb_a_run_nor_miss_the_state() {
+    let app = App::new(&Docker, STACK);
+    // Each of `commands` succeeds, and so does `reading`, if `must_read`, however they overlap.
+    let beside = |commands: &[&str], must_read: bool| {
+        let (mut reading, is_done) = (app.command(&["output", "secrets.made"]), AtomicBool::new(false));
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                while !is_done.load(Ordering::Relaxed) {
+                    let read = reading.output().unwrap();
+                    assert!(read.status.success() || !must_read, "{}", String::from_utf8_lossy(&read.stderr));
+                }
+            });
+            let outcomes: Vec<_> = commands.iter().map(|command| app.run(command)).collect();
+            is_done.store(true, Ordering::Relaxed);
+            outcomes.into_iter().for_each(|outcome| drop(outcome.exits(0)));
+        });
+    };
+    for _ in 0..3 {
+        app.up();
+        beside(&["down", "up"], true);
+        beside(&["down --delete-data"], false);
+        assert_eq!(app.inventory(), Default::default());
+    }
 }
