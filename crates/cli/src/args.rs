@@ -1,13 +1,13 @@
-//! The command line. Its comments are the help text, and `docs/cli.md` is made from them.
+//! The command line. Its comments are the help text, and `docs/reference/cli.md` is made from them.
 
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{ArgAction, Args, Parser, Subcommand};
-use shipway_engine::{DeleteData, Goal, PackageOptions, Pull, Request, Selection};
 use shipway_exec::Settings;
+use shipway_project::{PackageOptions, Pull, Request, Selection};
 use shipway_schema::stack::Place;
-use shipway_schema::{Name, units};
+use shipway_schema::{DeleteData, Goal, Name, units};
 
 /// Deploys an app with its databases and secrets from one file
 #[derive(Parser)]
@@ -212,6 +212,17 @@ pub(crate) enum Command {
         wait: WaitArgs,
     },
 
+    /// Drop the record of an entry, and leave what it has made where it is
+    Forget {
+        /// The entries, such as ops.dns or resources.orders
+        #[arg(value_name = "KIND.NAME", required = true)]
+        entries: Vec<String>,
+
+        /// Forget a generated secret too, although its record is the only copy
+        #[arg(long)]
+        delete_data: bool,
+    },
+
     /// Show what is deployed, and what data is kept
     Status {
         /// Print it as JSON
@@ -279,7 +290,7 @@ pub(crate) enum Command {
     },
     /// Print the stack's outputs
     Output {
-        /// One output, or resources.NAME.OUTPUT, or a generated secret as secrets.NAME
+        /// One output, resources.NAME.OUTPUT, ops.NAME.OUTPUT, or a generated secret as secrets.NAME
         #[arg(value_name = "NAME")]
         output: Option<String>,
 
@@ -395,11 +406,11 @@ pub(crate) struct DeployArgs {
 }
 
 impl DeployArgs {
+    /// What the run is to do, and how it goes about that.
     pub fn split(self) -> (Goal, Settings) {
-        (
-            Goal { replace: self.replace, delete_data: self.data.delete_data(), ..self.select.goal() },
-            Settings { refresh: self.refresh, adopt: self.adopt, ..Settings::default() },
-        )
+        let goal = Goal { replace: self.replace, delete_data: self.data.delete_data(), ..self.select.goal() };
+        let settings = Settings { refresh: self.refresh, adopt: self.adopt, ..Settings::default() };
+        (goal, settings)
     }
 }
 

@@ -8,11 +8,11 @@ use miette::{
     Diagnostic, GraphicalReportHandler, GraphicalTheme, LabeledSpan, MietteError, MietteSpanContents, SourceCode,
     SourceSpan, SpanContents,
 };
-use shipway_engine::Failure;
+use shipway_engine::{Failure, Note};
 use shipway_exec::Error;
 use shipway_schema::{Problem, Source, Sources};
 
-use crate::terminal::{is_command, plain};
+use crate::terminal::{is_command, plain, say};
 
 const MOST_PROBLEMS: usize = 200;
 
@@ -36,15 +36,20 @@ pub(crate) fn describe(failure: &Failure) -> String {
             if report.interrupted {
                 errors.push(Error::interrupted().note("What had finished is recorded.").hint("run it again to go on"));
             }
-            if let Some(last) = errors.last_mut().filter(|_| !report.skipped.is_empty()) {
-                last.notes.push(format!(
-                    "{}: {}.",
-                    if report.interrupted { "Left to do" } else { "Skipped" },
-                    list(&report.skipped)
-                ));
+            if !report.skipped.is_empty()
+                && let Some(last) = errors.last_mut()
+            {
+                let lead = if report.interrupted { "Left to do" } else { "Skipped" };
+                last.notes.push(format!("{lead}: {}.", list(&report.skipped)));
             }
             errors.iter().map(error).collect()
         }
+    }
+}
+
+pub(crate) fn say_notes(notes: &[Note]) {
+    for Note { about, text } in notes {
+        say(format!("note: {}", plain(&format!("{about}: {text}"))));
     }
 }
 
@@ -115,7 +120,8 @@ struct Excerpt {
 impl Excerpt {
     fn new(source: &Source, bytes: Range<usize>, label: Option<&str>) -> Self {
         const AROUND: usize = 100;
-        let (text, start) = (&source.text, bytes.start);
+        let text = &source.text;
+        let start = bytes.start;
         let line_start = text[..start].rfind('\n').map_or(0, |end| end + 1);
         let line_end = text[start..].find(['\r', '\n']).map_or(text.len(), |end| start + end);
         let from = text.ceil_char_boundary(start.saturating_sub(AROUND).max(line_start));
@@ -159,7 +165,8 @@ impl SourceCode for Excerpt {
         _: usize,
         _: usize,
     ) -> Result<Box<dyn SpanContents<'a> + 'a>, MietteError> {
-        let (bytes, all) = (self.text.as_bytes(), (0..self.text.len()).into());
+        let bytes = self.text.as_bytes();
+        let all = (0..bytes.len()).into();
         Ok(Box::new(MietteSpanContents::new_named(self.name.clone(), bytes, all, self.line, self.column, 1)))
     }
 }

@@ -16,16 +16,19 @@ mod graph;
 mod live;
 mod plan_view;
 mod progress;
+mod signals;
 mod terminal;
 mod timings;
 mod watch;
 
-use shipway_exec_docker::DockerTarget;
 use std::process::ExitCode;
 
 use clap::Parser;
+use shipway_engine::Failure;
 pub use shipway_engine::Targets;
 use shipway_exec::ResultExt;
+use shipway_exec_docker::DockerTarget;
+use shipway_exec_kube::KubeTarget;
 use tracing_subscriber::EnvFilter;
 use tracing_subscriber::filter::filter_fn;
 use tracing_subscriber::prelude::*;
@@ -34,10 +37,7 @@ pub use crate::args::Cli;
 
 /// The targets that `shipway` comes with.
 pub fn built_in_targets() -> Targets {
-    let targets = Targets::default()
-        .with_builder(DockerTarget)
-        .with(DockerTarget)
-        .with(shipway_exec_kube::KubeTarget::new(DockerTarget));
+    let targets = Targets::default().with_builder(DockerTarget).with(DockerTarget).with(KubeTarget::new(DockerTarget));
     targets
         // `cargo xtask new-executor` adds its line here.
         .with_executor(shipway_exec_http_check::HttpCheck)
@@ -47,19 +47,23 @@ pub fn built_in_targets() -> Targets {
 pub fn main(targets: Targets) -> ExitCode {
     let cli = Cli::parse();
     shipway_registry::set_up_tls();
-    let is_tracing =
-        start_tracing(cli.verbose, matches!(cli.command, args::Command::Controller(args::ControllerCommand::Run)));
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().cannot("start");
-    let result = runtime.map_err(Into::into).and_then(|runtime| {
-        let result = runtime.block_on(commands::run(cli, &targets, is_tracing));
-        // A read of standard input may still be waiting.
-        runtime.shutdown_background();
-        result
-    });
-    result.unwrap_or_else(|failure| {
+    let is_server = matches!(cli.command, args::Command::Controller(args::ControllerCommand::Run));
+    let is_tracing = start_tracing(cli.verbose, is_server);
+    run(cli, &targets, is_tracing).unwrap_or_else(|failure| {
         terminal::say(diagnostics::describe(&failure).trim_end());
         ExitCode::from(if failure.is_refusal() { 2 } else { 1 })
     })
+}
+
+fn run(cli: Cli, targets: &Targets, is_tracing: bool) -> Result<ExitCode, Failure> {
+    targets.check()?;
+    // The command runs on this thread, and may read files or plan for a long time. The worker keeps the lock's
+    // heartbeat and the connections going meanwhile.
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().cannot("start")?;
+    let result = runtime.block_on(commands::run(cli, targets, is_tracing));
+    // A read of standard input may still be waiting.
+    runtime.shutdown_background();
+    result
 }
 
 fn start_tracing(verbosity: u8, is_server: bool) -> bool {

@@ -1,15 +1,17 @@
 //! Draws a plan so that it reads at a glance.
 
 use console::Style;
-use shipway_engine::{Line, Summary};
+use shipway_engine::Summary;
 use shipway_schema::{Action, Impact};
+use shipway_state::Line;
 
 use crate::diagnostics::list;
 use crate::terminal::{plain, table};
 
 /// `base` says which stream the text is for, and so whether it gets colours.
 pub(crate) fn plan(summary: &Summary, base: &Style) -> String {
-    let (deployment, revision) = (&summary.deployment, summary.revision + u64::from(summary.makes_revision));
+    let deployment = &summary.deployment;
+    let revision = summary.revision + u64::from(summary.makes_revision);
     let revision = if revision == 0 { String::new() } else { format!(", revision {revision}") };
     let title = base.clone().bold().apply_to(format!("{} → {}", deployment.stack, deployment.environment));
     let mut lines = vec![format!("{title} ({}){revision}", plain(&summary.site))];
@@ -38,7 +40,8 @@ fn row(line: &Line, base: &Style) -> Vec<String> {
         Some(Impact::Downtime) => base.clone().red().apply_to("stops first: downtime").to_string(),
         None => String::new(),
     };
-    let details = format!("{lead}{}", plain(&line.details.join("; ")));
+    let details: Vec<_> = line.details.iter().map(ToString::to_string).collect();
+    let details = format!("{lead}{}", plain(&details.join("; ")));
     vec![
         format!("  {} {}", style.apply_to(sign), plain(&line.description)),
         details.trim_end_matches(": ").to_owned(),
@@ -57,6 +60,10 @@ fn totals(summary: &Summary) -> String {
         (count(&[Action::Keep]), "kept"),
         (summary.unchanged, "unchanged"),
     ];
-    let totals = totals.into_iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!("{count} {what}"));
-    (!summary.alters).then(|| "No changes".to_owned()).into_iter().chain(totals).collect::<Vec<_>>().join(", ")
+    let mut parts = Vec::new();
+    if !summary.alters {
+        parts.push("No changes".to_owned());
+    }
+    parts.extend(totals.into_iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!("{count} {what}")));
+    parts.join(", ")
 }

@@ -4,8 +4,8 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::time::{Duration, Instant};
 
 use console::style;
-use shipway_exec::{Event, Outcome};
-use shipway_schema::{Action, OpId};
+use shipway_exec::{Event, Outcome, Planned};
+use shipway_schema::{Action, Aspect, Kind, OpId, Section};
 
 use crate::diagnostics::{list, quoted};
 use crate::terminal::plain;
@@ -43,8 +43,50 @@ pub(crate) struct Row {
 
 /// Bookkeeping that takes no time, and would crowd out what does.
 fn is_minor(op: &OpId) -> bool {
-    let op = op.as_str();
-    op.ends_with("/config") || op.ends_with("/address") || op.starts_with("outputs.") || op.contains("/secrets.")
+    let is_providers_secret = op.own_kind() == Some(Kind::Secrets) && !op.is_entry();
+    matches!(op.aspect(), Some(Aspect::Config | Aspect::Address))
+        || op.section() == Section::Outputs
+        || is_providers_secret
+}
+
+impl OpProgress {
+    fn planned(op: &Planned) -> Self {
+        Self { description: plain(&op.description).into_owned(), waits_for: op.waits_for.clone(), ..Self::default() }
+    }
+
+    /// Takes in what it is doing, and gives whether that is worth a line of its own.
+    fn advance(&mut self, text: &str) -> bool {
+        // Counters change all the time, but what is being done does not.
+        let words = |text: &str| text.replace(|c: char| c.is_ascii_digit(), "");
+        let text = plain(text).into_owned();
+        let is_due = words(&text) != words(&self.text) || self.told.is_none_or(|told| told.elapsed() > PLAIN_EVERY);
+        self.started.get_or_insert_with(Instant::now);
+        self.text = text;
+        if is_due {
+            self.told = Some(Instant::now());
+        }
+        is_due
+    }
+
+    fn warning(&self, text: &str, names_op: bool, log: &[String]) -> String {
+        let about = if names_op { String::new() } else { format!("{}: ", self.description) };
+        let heading = style("warning:").yellow().bold().for_stderr();
+        format!("{heading} {about}{}\n{}", plain(text), quoted(log)).trim_end().to_owned()
+    }
+
+    fn ending(&self, id: &OpId, outcome: Outcome, elapsed: Duration) -> Option<String> {
+        let name = &self.description;
+        let time = style(format!("({:.1} s)", elapsed.as_secs_f64())).dim().for_stderr();
+        let tick = style("✓").green().for_stderr();
+        let is_removal = matches!(self.action, Some(Action::Remove | Action::Destroy));
+        match outcome {
+            Outcome::Failed => Some(format!("{} {name} {time}", style("✗").red().for_stderr())),
+            Outcome::Unchanged => None,
+            Outcome::Done if is_minor(id) || is_removal && id.is_of_an_image() => None,
+            Outcome::Done if is_removal => Some(format!("{tick} {name} removed {time}")),
+            Outcome::Done => Some(format!("{tick} {name} {time}")),
+        }
+    }
 }
 
 impl Progress {
@@ -54,118 +96,79 @@ impl Progress {
 
     /// Takes in an event, and gives the text that it leaves on the screen.
     pub fn take(&mut self, event: Event) -> Option<String> {
-        let id = match &event {
-            Event::Printed { op, line } => return Some(format!("  {op} │ {}", plain(line))),
+        match event {
+            Event::Printed { op, line } => Some(format!("  {op} │ {}", plain(&line))),
             Event::Planned(planned) => {
                 self.order = planned.iter().map(|op| op.op.clone()).collect();
-                let fresh = |op: &shipway_exec::Planned| OpProgress {
-                    description: plain(&op.description).into_owned(),
-                    waits_for: op.waits_for.clone(),
-                    ..Default::default()
-                };
-                self.ops = planned.iter().map(|op| (op.op.clone(), fresh(op))).collect();
-                return None;
-            }
-            Event::Started { op, .. }
-            | Event::Progress { op, .. }
-            | Event::Log { op, .. }
-            | Event::Warning { op, .. }
-            | Event::Finished { op, .. } => op.clone(),
-        };
-        let op = self.ops.get_mut(&id)?;
-        let name = op.description.clone();
-        match event {
-            Event::Planned(_) | Event::Printed { .. } => None,
-            Event::Started { action, .. } => {
-                (op.started, op.action) = (Some(Instant::now()), Some(action));
+                self.ops = planned.iter().map(|op| (op.op.clone(), OpProgress::planned(op))).collect();
                 None
             }
-            Event::Progress { text, .. } => {
-                // Counters change all the time, but what is being done does not.
-                let words = |text: &str| text.replace(|c: char| c.is_ascii_digit(), "");
-                let text = plain(&text).into_owned();
-                let is_due = words(&text) != words(&op.text) || op.told.is_none_or(|told| told.elapsed() > PLAIN_EVERY);
-                op.started.get_or_insert_with(Instant::now);
-                op.text = text;
-                (self.is_plain && is_due).then(|| {
-                    op.told = Some(Instant::now());
-                    format!("  {name}: {}", op.text)
-                })
+            Event::Started { op, action } => {
+                let op = self.ops.get_mut(&op)?;
+                op.started = Some(Instant::now());
+                op.action = Some(action);
+                None
             }
-            Event::Log { line, .. } => {
+            Event::Progress { op, text } => {
+                let op = self.ops.get_mut(&op)?;
+                let is_due = op.advance(&text);
+                (self.is_plain && is_due).then(|| format!("  {}: {}", op.description, op.text))
+            }
+            Event::Log { op, line } => {
+                let op = self.ops.get_mut(&op)?;
                 op.text = plain(&line).into_owned();
-                self.is_plain.then(|| format!("  {name} │ {}", op.text))
+                self.is_plain.then(|| format!("  {} │ {}", op.description, op.text))
             }
-            Event::Warning { text, log, .. } => {
-                let about = if text.contains(&format!("\"{}\"", name.rsplit(' ').next().unwrap_or_default())) {
-                    String::new()
-                } else {
-                    format!("{name}: ")
-                };
-                Some(
-                    format!(
-                        "{} {about}{}\n{}",
-                        style("warning:").yellow().bold().for_stderr(),
-                        plain(&text),
-                        quoted(&log)
-                    )
-                    .trim_end()
-                    .to_owned(),
-                )
-            }
-            Event::Finished { outcome, elapsed, .. } => {
+            Event::Warning { op, text, names_op, log } => Some(self.ops.get(&op)?.warning(&text, names_op, &log)),
+            Event::Finished { op: id, outcome, elapsed } => {
+                let op = self.ops.get_mut(&id)?;
                 op.is_finished = true;
-                let is_removal = matches!(op.action, Some(Action::Remove | Action::Destroy));
-                let time = style(format!("({:.1} s)", elapsed.as_secs_f64())).dim().for_stderr();
-                match outcome {
-                    Outcome::Failed => Some(format!("{} {name} {time}", style("✗").red().for_stderr())),
-                    Outcome::Done
-                        if is_minor(&id)
-                            || is_removal
-                                && ["images.", "builds."].iter().any(|kind| id.as_str().starts_with(kind)) =>
-                    {
-                        None
-                    }
-                    Outcome::Done => Some(format!(
-                        "{} {name}{} {time}",
-                        style("✓").green().for_stderr(),
-                        if is_removal { " removed" } else { "" }
-                    )),
-                    Outcome::Unchanged => None,
-                }
+                op.ending(&id, outcome, elapsed)
             }
         }
     }
 
     /// At most `most` rows, those that work before those that wait, and how many more there are.
     pub fn rows(&self, most: usize) -> (Vec<Row>, usize) {
-        let open = self
-            .order
-            .iter()
-            .filter_map(|id| Some((id, self.ops.get(id)?)))
-            .filter(|(id, op)| !op.is_finished && !is_minor(id));
-        let (working, mut waiting): (Vec<_>, Vec<_>) = open.partition(|(_, op)| op.started.is_some());
-        waiting.retain(|(id, op)| self.busy.contains(*id) && !op.waits_for.is_empty());
+        let mut working = Vec::new();
+        let mut waiting = Vec::new();
+        for (id, op) in self.order.iter().filter_map(|id| self.ops.get_key_value(id)) {
+            if op.is_finished || is_minor(id) {
+                continue;
+            }
+            if op.started.is_some() {
+                working.push(op);
+            } else if self.busy.contains(id) && !op.waits_for.is_empty() {
+                waiting.push(op);
+            }
+        }
         let more = (working.len() + waiting.len()).saturating_sub(most);
-        let row = |(_, op): (_, &OpProgress)| {
-            let blockers: Vec<_> = self.blockers(op).into_iter().collect();
-            let text = match op.started {
-                None if blockers.is_empty() => "waiting".to_owned(),
-                None => format!("waits for {}", list(&blockers)),
-                Some(_) => op.text.clone(),
-            };
-            Row { description: op.description.clone(), text, elapsed: op.started.map(|started| started.elapsed()) }
+        (working.into_iter().chain(waiting).take(most).map(|op| self.row(op)).collect(), more)
+    }
+
+    fn row(&self, op: &OpProgress) -> Row {
+        let text = if op.started.is_some() {
+            op.text.clone()
+        } else {
+            let blockers = Vec::from_iter(self.blockers(op));
+            if blockers.is_empty() { "waiting".to_owned() } else { format!("waits for {}", list(&blockers)) }
         };
-        (working.into_iter().chain(waiting).take(most).map(row).collect(), more)
+        Row { description: op.description.clone(), text, elapsed: op.started.map(|started| started.elapsed()) }
     }
 
     /// What an op still waits for, looking through the minor ops.
     fn blockers(&self, op: &OpProgress) -> BTreeSet<&str> {
-        let open =
-            op.waits_for.iter().filter_map(|id| self.ops.get_key_value(id)).filter(|(_, earlier)| !earlier.is_finished);
-        open.flat_map(
-            |(id, earlier)| if is_minor(id) { self.blockers(earlier) } else { [earlier.description.as_str()].into() },
-        )
-        .collect()
+        let mut blockers = BTreeSet::new();
+        for (id, earlier) in op.waits_for.iter().filter_map(|id| self.ops.get_key_value(id)) {
+            if earlier.is_finished {
+                continue;
+            }
+            if is_minor(id) {
+                blockers.extend(self.blockers(earlier));
+            } else {
+                blockers.insert(earlier.description.as_str());
+            }
+        }
+        blockers
     }
 }

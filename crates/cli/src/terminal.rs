@@ -43,6 +43,11 @@ pub(crate) fn plain(text: &str) -> Cow<'_, str> {
     console::strip_ansi_codes(text).chars().map(shown).collect()
 }
 
+/// Writes rows of data, with their columns aligned.
+pub(crate) fn print_table(rows: &[Vec<String>]) {
+    table(rows).into_iter().for_each(print);
+}
+
 /// Pads each column to its widest cell.
 pub(crate) fn table(rows: &[Vec<String>]) -> Vec<String> {
     const WIDEST: usize = 60;

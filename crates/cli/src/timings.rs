@@ -14,8 +14,13 @@ const NOTABLE: Duration = Duration::from_millis(10);
 #[derive(Default)]
 pub(crate) struct Timings {
     planned: HashMap<OpId, Planned>,
-    /// When each op began and ended.
-    spans: HashMap<OpId, (Instant, Instant)>,
+    spans: HashMap<OpId, Span>,
+}
+
+#[derive(Clone, Copy)]
+struct Span {
+    began: Instant,
+    ended: Instant,
 }
 
 impl Timings {
@@ -26,7 +31,7 @@ impl Timings {
         let passing = async {
             while let Some(event) = events.recv().await {
                 self.take(&event, Instant::now());
-                settings.events.iter().for_each(|events| drop(events.send(event.clone())));
+                settings.emit(event);
             }
         };
         tokio::join!(running, passing).0
@@ -36,7 +41,7 @@ impl Timings {
         match event {
             Event::Planned(ops) => self.planned.extend(ops.iter().map(|op| (op.op.clone(), op.clone()))),
             Event::Finished { op, elapsed, .. } => {
-                self.spans.insert(op.clone(), (now.checked_sub(*elapsed).unwrap_or(now), now));
+                self.spans.insert(op.clone(), Span { began: now.checked_sub(*elapsed).unwrap_or(now), ended: now });
             }
             _ => {}
         }
@@ -44,47 +49,44 @@ impl Timings {
 
     /// From the op that ended last, back through the predecessor that let each begin.
     fn critical_path(&self) -> Vec<&OpId> {
-        let last = self.spans.iter().max_by_key(|(op, span)| (span.1, *op)).map(|(op, _)| op);
-        let mut path: Vec<_> = std::iter::successors(last, |op| {
-            let earlier =
-                self.planned.get(*op)?.waits_for.iter().filter_map(|earlier| self.spans.get_key_value(earlier));
-            // One that ended after this one began was waited for only until it was applied.
-            earlier
-                .max_by_key(|(_, span)| if span.1 <= self.spans[*op].0 + NOTABLE { span.1 } else { span.0 })
-                .map(|(op, _)| op)
-        })
-        .take(self.spans.len())
-        .collect();
+        let last = self.spans.iter().max_by_key(|(op, span)| (span.ended, *op)).map(|(op, _)| op);
+        let mut path: Vec<_> =
+            std::iter::successors(last, |op| self.last_awaited_by(op)).take(self.spans.len()).collect();
         path.reverse();
         path
     }
 
+    fn last_awaited_by(&self, op: &OpId) -> Option<&OpId> {
+        let began = self.spans[op].began;
+        // One that ended after this one began was waited for only until it was applied.
+        let released = |earlier: &Span| if earlier.ended <= began + NOTABLE { earlier.ended } else { earlier.began };
+        let earlier = self.planned.get(op)?.waits_for.iter().filter_map(|earlier| self.spans.get_key_value(earlier));
+        earlier.max_by_key(|(_, span)| released(span)).map(|(op, _)| op)
+    }
+
     pub fn lines(&self, began: Instant, ended: Instant) -> Vec<String> {
-        let seconds =
-            |from: Instant, to: Instant| format!("{:6.2} s", to.saturating_duration_since(from).as_secs_f64());
-        let row = |from, to, what: &str, why: String| {
-            vec![seconds(began, from), seconds(from, to), plain(what).into_owned(), why]
+        let seconds = |from, to: Instant| format!("{:6.2} s", to.saturating_duration_since(from).as_secs_f64());
+        let row = |span: Span, what: &str, why: String| {
+            vec![seconds(began, span.began), seconds(span.began, span.ended), plain(what).into_owned(), why]
         };
-        let first = self.spans.values().map(|span| span.0).min().unwrap_or(ended);
+        let first_op = self.spans.values().map(|span| span.began).min().unwrap_or(ended);
         let mut rows = vec![
             ["  starts", "   takes", "critical path", ""].map(str::to_owned).to_vec(),
-            row(began, first, "read, observe, plan and lock", String::new()),
+            row(Span { began, ended: first_op }, "read, observe, plan and lock", String::new()),
         ];
-        let (path, mut before) = (self.critical_path(), None);
+        let path = self.critical_path();
+        let mut why = String::new();
         for op in &path {
-            let ((from, to), what) =
-                (self.spans[*op], self.planned.get(*op).map_or(op.as_str(), |planned| &planned.description));
-            if to - from >= NOTABLE || path.last() == Some(op) {
-                rows.push(row(
-                    from,
-                    to,
-                    what,
-                    before.map(|before| format!("waited for {}", plain(before))).unwrap_or_default(),
-                ));
-                before = Some(what);
+            let span = self.spans[*op];
+            let what = self.planned.get(*op).map_or(op.as_str(), |planned| &planned.description);
+            if span.ended - span.began >= NOTABLE || path.last() == Some(op) {
+                rows.push(row(span, what, why));
+                why = format!("waited for {}", plain(what));
             }
         }
-        rows.extend(path.last().map(|op| row(self.spans[*op].1, ended, "record and unlock", String::new())));
+        if let Some(last) = path.last() {
+            rows.push(row(Span { began: self.spans[*last].ended, ended }, "record and unlock", String::new()));
+        }
         table(&rows)
     }
 }
@@ -97,7 +99,8 @@ mod tests {
 
     #[test]
     fn path_goes_through_the_predecessor_that_ended_last() {
-        let (began, mut timings) = (Instant::now(), Timings::default());
+        let began = Instant::now();
+        let mut timings = Timings::default();
         let at = |second| began + Duration::from_secs(second);
         for (op, waits_for, from, to) in
             [("quick", &[][..], 1, 2), ("slow", &[], 1, 5), ("aside", &[], 1, 6), ("web", &["quick", "slow"], 5, 8)]

@@ -2,16 +2,18 @@
 
 use console::Style;
 use shipway_engine::{Failure, Summary};
-use shipway_exec::{ResultExt, Settings};
-use tokio::signal::unix::{SignalKind, signal};
+use shipway_exec::Settings;
 use tokio_util::sync::CancellationToken;
 
 use crate::live::View;
 use crate::plan_view;
+use crate::signals::StopSignals;
 use crate::terminal::say;
 
+#[derive(Clone)]
 pub(crate) struct Watch {
     pub settings: Settings,
+    /// Traces go to the terminal too, and would tear a live view.
     pub is_tracing: bool,
 }
 
@@ -21,37 +23,36 @@ impl Watch {
         self,
         work: impl AsyncFnOnce(&Settings, &dyn Fn(&Summary)) -> Result<T, Failure>,
     ) -> Result<T, Failure> {
-        let (view, cancel, (sender, events)) =
-            (View::new(self.is_tracing), self.settings.cancel.clone(), tokio::sync::mpsc::unbounded_channel());
+        let signals = StopSignals::listen()?;
+        let view = View::new(self.is_tracing);
+        let cancel = self.settings.cancel.clone();
+        let (sender, events) = tokio::sync::mpsc::unbounded_channel();
         let announce = |summary: &Summary| {
             view.expect(&summary.busy);
-            view.say(plan_view::plan(summary, &Style::new().for_stderr()));
+            view.say(&plan_view::plan(summary, &Style::new().for_stderr()));
         };
         let running = async { work(&Settings { events: Some(sender), ..self.settings }, &announce).await };
         tokio::select! {
-        biased;
-        Err(error) = watch_signals(&view, &cancel) => Err(error.into()),
-        (result, ()) = async { tokio::join!(running, view.follow(events)) } => result,
+            biased;
+            never = pass_signals_on(signals, &view, &cancel) => match never {},
+            (result, ()) = async { tokio::join!(running, view.follow(events)) } => result,
         }
     }
 }
 
-/// The first signal lets the run record what it did. The second ends the program. It returns only if it cannot listen.
-async fn watch_signals(view: &View, cancel: &CancellationToken) -> shipway_exec::Result<()> {
-    let listen = |kind| signal(kind).cannot("listen for signals");
-    let (mut interrupt, mut terminate, mut hang_up) =
-        (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?, listen(SignalKind::hangup())?);
+/// The first signal lets the run record what it did. The second ends the program.
+async fn pass_signals_on(
+    mut signals: StopSignals,
+    view: &View,
+    cancel: &CancellationToken,
+) -> std::convert::Infallible {
     loop {
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-            _ = hang_up.recv() => {}
-        }
+        signals.next().await;
         if cancel.is_cancelled() {
             say("quit; run it again to go on");
             std::process::exit(1);
         }
         cancel.cancel();
-        view.say("stopping: nothing new starts. Interrupt again to quit at once".into());
+        view.say("stopping: nothing new starts. Interrupt again to quit at once");
     }
 }

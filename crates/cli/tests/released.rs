@@ -9,10 +9,11 @@ use std::process::Command;
 
 use flate2::read::GzDecoder;
 use serde_json::json;
-use shipway_engine::{Goal, Project, Reading, Request, SavedPlan, Selection};
 use shipway_exec::{Error, Store, Stored, async_trait, read_state};
 use shipway_policy::Policy;
-use shipway_schema::{Json, Op, Phase, Plan, State};
+use shipway_project::{Reading, Request, Selection, load, read_plan};
+use shipway_schema::{Goal, Json, Op, Plan};
+use shipway_state::{Phase, State};
 
 const TARGETS: [&str; 2] = ["docker", "kube"];
 
@@ -98,9 +99,16 @@ fn plan(target: &str, state: &State, version: &str) -> Plan {
     let folder = tempfile::tempdir().unwrap();
     std::fs::copy(released("stack/shipway.yaml"), folder.path().join("shipway.yaml")).unwrap();
     let request = Request { file: Some(folder.path().into()), selection, ..Request::default() };
-    let project = Project::load(&request, &shipway::built_in_targets(), Reading::Everything).unwrap();
-    shipway_planner::plan(project.ops_at(&state.site), state.files.clone(), state, &Goal::default(), &Policy::default())
-        .unwrap()
+    let project =
+        futures::executor::block_on(load(&request, &shipway::built_in_targets(), Reading::Everything)).unwrap();
+    shipway_planner::plan(
+        project.blueprint.ops_at(&state.site),
+        state.files.clone(),
+        state,
+        &Goal::default(),
+        &Policy::default(),
+    )
+    .unwrap()
 }
 
 #[test]
@@ -149,7 +157,8 @@ fn each_revision_can_be_deployed_again() {
     for target in TARGETS {
         let state = Pieces::of(target).open();
         for (revision, number, version) in [(None, 2, "two"), (Some(1), 1, "one")] {
-            let (chosen, ops, _) = shipway_planner::rollback(&state, revision).unwrap();
+            let shipway_planner::Rollback { revision: chosen, ops, .. } =
+                shipway_planner::rollback(&state, revision).unwrap();
             let config = ops.iter().find(|op| op.id.entry() == "services.web" && op.spec["env"]["VERSION"] == version);
             assert!(chosen == number && config.is_some(), "{target} cannot go back to {version}");
         }
@@ -160,7 +169,7 @@ fn each_revision_can_be_deployed_again() {
 fn saved_plan_opens_whole() {
     for target in TARGETS {
         let path = released(target).join("saved.plan");
-        let today: Json = serde_json::from_str(&SavedPlan::read(&path).unwrap().to_text()).unwrap();
+        let today: Json = serde_json::from_str(&read_plan(&path).unwrap().to_text()).unwrap();
         assert_whole(&read_json(&path)["plan"], &today["plan"], target);
     }
 }

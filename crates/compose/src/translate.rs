@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
 use serde_json::json;
+use shipway_schema::Capabilities;
 use shipway_schema::{Json, Located, Name, Problem, Secret, Span, Template};
 use shipway_yaml::{Node, Value};
 
@@ -44,14 +45,14 @@ pub(crate) fn literal(text: &str) -> String {
     Template::text(text, Span::default()).to_string()
 }
 
-pub fn translate(model: &Model, target: &str, problems: &mut Vec<Problem>) -> Translation {
+pub fn translate(model: &Model, target: &Capabilities, problems: &mut Vec<Problem>) -> Translation {
     let name = Name::closest(&model.name).or_else(|| Name::closest(&format!("app-{}", model.name)));
     let (origins, names, taken, secrets, notices) = Default::default();
     let mut translator = Translator {
         model,
         survey: Survey::of(model),
         taken,
-        is_docker: target == "docker",
+        is_docker: target.takes_compose_keys,
         stack: json!({ "name": name }),
         origins,
         names,

@@ -116,6 +116,13 @@ impl Context {
         }
     }
 
+    /// The folders in which a change can change the context.
+    pub fn folders(&self) -> impl Iterator<Item = PathBuf> {
+        let below =
+            self.items.iter().filter(|(path, metadata)| metadata.is_dir() && !path.iter().any(|step| step == ".git"));
+        below.map(|(path, _)| self.root.join(path)).chain([self.root.clone()])
+    }
+
     /// Writes the context as a tar archive, with `dockerfile` as the file named [`DOCKERFILE`].
     pub fn write_archive(&self, dockerfile: &str, out: impl Write) -> Result<(), Error> {
         let mut archive = tar::Builder::new(out);

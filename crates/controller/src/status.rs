@@ -1,128 +1,114 @@
-//! What the controller writes on a Shipment: its finalizer, its status and its events.
+//! What the controller writes on a Shipment: its status and its events.
 
-use jiff::Timestamp;
-use kube::api::{DynamicObject, Patch, PatchParams};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use kube::api::{Patch, PatchParams};
 use kube::runtime::events::{Event, EventType, Recorder};
 use kube::{Api, Client, Resource, ResourceExt};
 use serde_json::json;
 use shipway_exec::{Result, ResultExt};
 use shipway_schema::Json;
-use shipway_schema::package::Resolution;
 
-use crate::FINALIZER;
-use crate::deploy::Outcome;
-use crate::shipment::resource;
+use crate::outcome::{Outcome, PackageOutcome};
+use crate::shipment::{Shipment, Status};
+
+/// In bytes. The cluster refuses an event with a longer note.
+const LONGEST_NOTE: usize = 1000;
 
 pub(crate) struct Reporter<'a> {
-    api: Api<DynamicObject>,
     client: &'a Client,
-    object: &'a DynamicObject,
-    conditions: Vec<Json>,
+    shipment: &'a Shipment,
+    status: Status,
 }
 
 impl<'a> Reporter<'a> {
-    pub fn new(client: &'a Client, object: &'a DynamicObject) -> Self {
-        let api = Api::namespaced_with(client.clone(), &object.namespace().unwrap_or_default(), &resource());
-        Self {
-            api,
-            client,
-            object,
-            conditions: object.data["status"]["conditions"].as_array().cloned().unwrap_or_default(),
-        }
-    }
-
-    pub async fn set_finalizer(&self, is_wanted: bool) -> Result<()> {
-        let current = self.api.get(&self.object.name_any()).await.cannot("read a Shipment")?;
-        let finalizers: Vec<_> = current
-            .finalizers()
-            .iter()
-            .map(String::as_str)
-            .filter(|name| *name != FINALIZER)
-            .chain(is_wanted.then_some(FINALIZER))
-            .collect();
-        let patch = json!({ "metadata": { "resourceVersion": current.resource_version(), "finalizers": finalizers } });
-        self.api
-            .patch(&self.object.name_any(), &PatchParams::default(), &Patch::Merge(patch))
-            .await
-            .cannot("set a Shipment's finalizer")
-            .map(drop)
-    }
-
-    /// Gives whether it is news.
-    fn set(&mut self, name: &str, holds: bool, reason: &str, message: &str) -> bool {
-        let status = if holds { "True" } else { "False" };
-        let old = self
-            .conditions
-            .iter()
-            .position(|old| old["type"] == name)
-            .map(|at| self.conditions.remove(at))
-            .unwrap_or_default();
-        let since = if old["status"] == status {
-            old["lastTransitionTime"].clone()
-        } else {
-            Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string().into()
-        };
-        self.conditions.push(json!({ "type": name, "status": status, "reason": reason, "message": message, "lastTransitionTime": since, "observedGeneration": self.object.metadata.generation }));
-        self.conditions.sort_by_key(|condition| condition["type"].to_string());
-        old["reason"] != reason || old["message"] != message
-    }
-
-    async fn write(&self, mut status: Json) -> Result<()> {
-        status["conditions"] = json!(self.conditions);
-        self.api
-            .patch_status(&self.object.name_any(), &PatchParams::default(), &Patch::Merge(json!({ "status": status })))
-            .await
-            .cannot("write a Shipment's status")
-            .map(drop)
+    pub fn new(client: &'a Client, shipment: &'a Shipment) -> Self {
+        Self { client, shipment, status: shipment.status.clone().unwrap_or_default() }
     }
 
     /// A check at an interval is no news, and leaves the status alone.
     pub async fn begin(&mut self) -> Result<()> {
-        if self.object.data["status"]["observedGeneration"].as_i64() == self.object.metadata.generation {
+        if self.status.observed_generation == self.shipment.metadata.generation {
             return Ok(());
         }
         self.set("Reconciling", true, "Progressing", "a run is under way");
         self.set("Ready", false, "Progressing", "a run is under way");
         self.set("Stalled", false, "Progressing", "");
-        self.write(json!({})).await
+        self.write().await
     }
 
     pub async fn end(&mut self, outcome: &Outcome) -> Result<()> {
-        let (reason, message, is_ready) = (outcome.reason, outcome.message.as_str(), outcome.is_ready());
-        let mut status = json!({ "observedGeneration": self.object.metadata.generation });
-        match &outcome.packages {
-            Some(packages) => {
-                let describe = |(package, is_ready): &(Resolution, bool)| {
-                    let mut fields = json!(package);
-                    (fields["dependencies"], fields["ready"]) =
-                        (package.dependencies.values().map(|name| json!(name)).collect(), (*is_ready).into());
-                    fields
-                };
-                status["packages"] = packages.iter().map(describe).collect();
-                self.set("Fetched", true, "Resolved", &format!("{} packages", packages.len()))
-            }
-            None => self.set("Fetched", false, reason, message),
-        };
-        self.set("Stalled", outcome.is_stalled, reason, if outcome.is_stalled { message } else { "" });
-        self.set(
-            "Reconciling",
-            !is_ready && !outcome.is_stalled,
-            if is_ready || outcome.is_stalled { reason } else { "Retrying" },
-            "",
-        );
-        if self.set("Ready", is_ready, reason, message) || outcome.altered {
-            let event = Event {
-                type_: if is_ready { EventType::Normal } else { EventType::Warning },
-                reason: reason.into(),
-                note: Some(message[..message.floor_char_boundary(1000)].into()),
-                action: "Reconcile".into(),
-                secondary: None,
-            };
-            let published = Recorder::new(self.client.clone(), "shipway-controller".into())
-                .publish(&event, &self.object.object_ref(&resource()))
-                .await;
-            drop(published.inspect_err(|error| tracing::warn!(%error, "cannot write an event")));
+        let reason = outcome.ending.as_str();
+        let message = outcome.message.as_str();
+        self.status.observed_generation = self.shipment.metadata.generation;
+        if let Some(packages) = &outcome.packages {
+            self.status.packages = Some(packages.iter().map(describe).collect());
+            self.set("Fetched", true, "Resolved", &format!("{} packages", packages.len()));
+        } else {
+            self.set("Fetched", false, reason, message);
         }
-        self.write(status).await
+        self.set("Stalled", outcome.is_stalled(), reason, if outcome.is_stalled() { message } else { "" });
+        let retries = !outcome.is_ready() && !outcome.is_stalled();
+        self.set("Reconciling", retries, if retries { "Retrying" } else { reason }, "");
+
+        let is_known = self.condition("Ready").is_some_and(|old| old.reason == reason && old.message == message);
+        self.set("Ready", outcome.is_ready(), reason, message);
+        if !is_known || outcome.altered {
+            self.publish(outcome).await;
+        }
+        self.write().await
     }
+
+    fn condition(&self, name: &str) -> Option<&Condition> {
+        self.status.conditions.iter().find(|condition| condition.type_ == name)
+    }
+
+    fn set(&mut self, name: &str, holds: bool, reason: &str, message: &str) {
+        let status = if holds { "True" } else { "False" };
+        let since = match self.condition(name) {
+            Some(old) if old.status == status => old.last_transition_time.clone(),
+            _ => Time(k8s_openapi::jiff::Timestamp::now()),
+        };
+        let conditions = &mut self.status.conditions;
+        conditions.retain(|condition| condition.type_ != name);
+        conditions.push(Condition {
+            type_: name.to_owned(),
+            status: status.to_owned(),
+            reason: reason.to_owned(),
+            message: message.to_owned(),
+            last_transition_time: since,
+            observed_generation: self.shipment.metadata.generation,
+        });
+        conditions.sort_by(|one, other| one.type_.cmp(&other.type_));
+    }
+
+    async fn write(&self) -> Result<()> {
+        let api = Api::<Shipment>::namespaced(self.client.clone(), &self.shipment.namespace().unwrap_or_default());
+        let patch = Patch::Merge(json!({ "status": self.status }));
+        api.patch_status(&self.shipment.name_any(), &PatchParams::default(), &patch)
+            .await
+            .cannot("write a Shipment's status")?;
+        Ok(())
+    }
+
+    async fn publish(&self, outcome: &Outcome) {
+        let message = &outcome.message;
+        let event = Event {
+            type_: if outcome.is_ready() { EventType::Normal } else { EventType::Warning },
+            reason: outcome.ending.as_str().into(),
+            note: Some(message[..message.floor_char_boundary(LONGEST_NOTE)].into()),
+            action: "Reconcile".into(),
+            secondary: None,
+        };
+        let recorder = Recorder::new(self.client.clone(), "shipway-controller".into());
+        if let Err(error) = recorder.publish(&event, &self.shipment.object_ref(&())).await {
+            tracing::warn!(%error, "cannot write an event");
+        }
+    }
+}
+
+fn describe(PackageOutcome { resolution, is_ready }: &PackageOutcome) -> Json {
+    let mut fields = json!(resolution);
+    fields["dependencies"] = resolution.dependencies.values().map(|name| json!(name)).collect();
+    fields["ready"] = (*is_ready).into();
+    fields
 }

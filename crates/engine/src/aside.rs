@@ -2,47 +2,31 @@
 
 use std::collections::BTreeMap;
 
-use async_trait::async_trait;
-use shipway_exec::{Journal, Position, Result, Session, Settings, Sites, Store, Stored};
-use shipway_planner::Goal;
+use shipway_exec::{Journal, NoStore, Session, Settings, Sites};
 use shipway_policy::Policy;
-use shipway_schema::{Op, OpId, Outputs, State};
+use shipway_schema::{Blobs, Goal, Op, OpId, Outputs, SecretValues};
+use shipway_state::{Position, State};
 
-use crate::{Failure, Project};
-
-struct Nowhere;
-
-#[async_trait]
-impl Store for Nowhere {
-    async fn read(&self) -> Result<Vec<Stored>> {
-        Ok(Vec::new())
-    }
-
-    async fn write(&self, _: Stored) -> Result<()> {
-        Ok(())
-    }
-}
+use crate::Failure;
 
 /// Gives each op's outputs. `state` tells what the ops gave before.
-pub(crate) async fn run(
+pub async fn run_aside(
     ops: Vec<Op>,
-    project: &Project,
+    files: &Blobs,
     state: &State,
     sites: &Sites,
     settings: &Settings,
 ) -> Result<BTreeMap<OpId, Outputs>, Failure> {
-    let empty = State::new(state.deployment.clone(), state.site.clone(), state.key.clone());
-    let plan = shipway_planner::plan(ops, project.blobs.clone(), &empty, &Goal::default(), &Policy::default())?;
-    let session = Session { plan: &plan, state, sites, secrets: &BTreeMap::new(), settings };
-    let journal = Journal::new(&Nowhere, state.clone(), Position::default());
-    let report = session.execute(session.preview().await.map_err(Failure::Before)?, &journal).await;
+    // Planned against no records, so that nothing is removed.
+    let empty = State::offline(state.deployment.clone());
+    let plan = shipway_planner::plan(ops, files.clone(), &empty, &Goal::default(), &Policy::default())?;
+    let session = Session { plan: &plan, state, sites, secrets: &SecretValues::new(), settings };
+    let journal = Journal::new(&NoStore, state.clone(), Position::default());
+    let previewed = shipway_exec::preview(session).await.map_err(Failure::Before)?;
+    let report = shipway_exec::execute(session, previewed, &journal).await;
     if !report.succeeded() {
         return Err(Failure::During(report));
     }
-    Ok(journal.with_state(|state| {
-        plan.ops
-            .iter()
-            .filter_map(|op| Some((op.id.clone(), state.records.get(&op.id)?.applied.as_ref()?.outputs.clone())))
-            .collect()
-    }))
+    let outputs_of = |op: &Op| journal.with_state(|state| state.records.get(&op.id)?.outputs().cloned());
+    Ok(plan.ops.iter().filter_map(|op| Some((op.id.clone(), outputs_of(op)?))).collect())
 }

@@ -6,8 +6,7 @@ use std::io::{self, Read};
 use bollard::models::ContainerStateStatusEnum;
 use bollard::query_parameters::{DownloadFromContainerOptions, UploadToContainerOptions};
 use futures::StreamExt;
-use shipway_exec::{Error, Result, ResultExt};
-use shipway_ops::RESULT_LIMIT;
+use shipway_exec::{Error, RESULT_LIMIT, Result, ResultExt};
 use tar::EntryType;
 
 use crate::engine::{DockerResult, Engine};

@@ -8,7 +8,10 @@ use futures::stream::BoxStream;
 use shipway_exec::{
     Backend, ExecRequest, ExecSession, Holder, Holding, Lock, LogLine, LogRequest, Result, Sites, WorkloadStatus,
 };
-use shipway_schema::{OpId, Record, Site, State};
+use shipway_schema::{OpId, Site};
+use shipway_state::{Record, State};
+use shipway_workload::job::RunJob;
+use shipway_workload::service::EnsureService;
 
 use crate::engine::Engine;
 use crate::names::{label, role};
@@ -25,17 +28,17 @@ impl Backend for Engine {
     }
 
     fn executors(self: Arc<Self>) -> Sites {
-        let mut sites = Sites::default();
+        let mut sites = Sites::new(Arc::<Self>::clone(&self));
         sites.at(Site::Builder).register(build::BuildImage(Arc::clone(&self)));
         let main = sites.at(Site::Main);
         main.register(config::EnsureRuntimeConfig(Arc::clone(&self)))
             .register(image::EnsureImage(Arc::clone(&self)))
-            .register(job::RunJob(Arc::clone(&self)))
+            .register(RunJob(job::Jobs(Arc::clone(&self))))
             .register(network::EnsureNetwork(Arc::clone(&self)))
             .register(prepare::PrepareProvider(Arc::clone(&self)))
-            .register(service::EnsureService(Arc::clone(&self)))
+            .register(EnsureService(service::Services(Arc::clone(&self))))
             .register(volume::EnsureVolume(Arc::clone(&self)));
-        shipway_ops::register(main, self);
+        shipway_ops::register(main);
         sites
     }
 

@@ -26,8 +26,15 @@ fn check_config() -> Result<()> {
     }
 }
 
-/// The engine of the `named` context, or else of `DOCKER_HOST` or the current context. Gives its address too.
-pub(crate) async fn connect(named: Option<&str>) -> Result<(Docker, SystemInfo, String)> {
+pub(crate) struct Reached {
+    pub docker: Docker,
+    pub info: SystemInfo,
+    pub host: String,
+    pub context: Option<String>,
+}
+
+/// The engine of the `named` context, or else of `DOCKER_HOST` or the current context.
+pub(crate) async fn connect(named: Option<&str>) -> Result<Reached> {
     let from_env = std::env::var("DOCKER_HOST").ok().filter(|host| !host.is_empty() && named.is_none());
     if named.is_none() && from_env.is_none() && std::env::var_os("DOCKER_CONTEXT").is_none_or(|name| name.is_empty()) {
         check_config()?;
@@ -40,7 +47,8 @@ pub(crate) async fn connect(named: Option<&str>) -> Result<(Docker, SystemInfo, 
         })?,
         (None, None) => DEFAULT_HOST.to_owned(),
     };
-    let certificates = name.map(|name| config_folder().join(format!("contexts/tls/{}/docker", Digest::of(name))));
+    let certificates =
+        name.as_ref().map(|name| config_folder().join(format!("contexts/tls/{}/docker", Digest::of(name))));
     let reach = async {
         let docker = match certificates.filter(|folder| folder.is_dir()) {
             Some(folder) => {
@@ -67,5 +75,5 @@ pub(crate) async fn connect(named: Option<&str>) -> Result<(Docker, SystemInfo, 
         return Err(Error::failed(format!("the engine at {host} is not one that Shipway can use"))
             .hint("it takes Docker Engine 20.10 or newer, running Linux containers"));
     }
-    Ok((docker, info, host))
+    Ok(Reached { docker, info, host, context: name })
 }

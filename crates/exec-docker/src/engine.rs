@@ -32,6 +32,7 @@ pub(crate) struct Engine {
     /// When `info` was read.
     connected: Instant,
     pub host: String,
+    pub context: Option<String>,
     pub info: SystemInfo,
     pub names: Names,
     pub folder: PathBuf,
@@ -96,7 +97,8 @@ impl<T> DockerResult<T> for Result<T, DockerError> {
 
 impl Engine {
     pub async fn connect(connection: Connection) -> Result<Self> {
-        let (docker, info, host) = crate::connect::connect(connection.place.context.as_deref()).await?;
+        let crate::connect::Reached { docker, info, host, context } =
+            crate::connect::connect(connection.place.context.as_deref()).await?;
         Ok(Self {
             patient: docker.clone().with_timeout(Duration::from_hours(24)),
             docker,
@@ -104,6 +106,7 @@ impl Engine {
             takeovers: Mutex::default(),
             last_look: Default::default(),
             host,
+            context,
             info,
             names: Names::new(&connection.deployment),
             folder: connection.folder,

@@ -127,6 +127,17 @@ impl Engine {
         Ok(image)
     }
 
+    /// The name by which the engine has an image, under its own or its mirror's. One that it lacks is pulled.
+    pub async fn find_or_pull(&self, written: &str, run: &Run<'_>) -> Result<String> {
+        let mirrored = Reference::parse(written).mirrored(&self.mirrors).map(|mirrored| mirrored.to_string());
+        for name in [written.to_owned()].into_iter().chain(mirrored) {
+            if self.local_image(&name).await?.is_some() {
+                return Ok(name);
+            }
+        }
+        Ok(self.pull(written, None, run).await?.0)
+    }
+
     /// Pulls an image, from its registry's mirror if it has one. Gives the name that it has in the engine.
     pub async fn pull(&self, written: &str, platform: Option<&str>, run: &Run<'_>) -> Result<(String, LocalImage)> {
         let own = Reference::parse(written);

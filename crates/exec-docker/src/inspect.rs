@@ -8,7 +8,9 @@ use bollard::models::ExecConfig;
 use bollard::query_parameters::ResizeExecOptions;
 use futures::stream::{self, BoxStream};
 use futures::{FutureExt, StreamExt, TryStreamExt};
-use shipway_exec::{Error, ExecRequest, ExecSession, LogLine, LogRequest, Replica, Result, WorkloadStatus};
+use shipway_exec::{
+    Error, ExecRequest, ExecSession, LogLine, LogRequest, Replica, ReplicaState, Result, WorkloadStatus,
+};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::engine::{DockerResult, Engine};
@@ -27,10 +29,16 @@ fn replica(pod: &Pod) -> Option<Replica> {
         .unwrap_or(main);
     let is_job = main.is_of_a_job();
     let state = match (worst.status, worst.exit_code()) {
-        (Status::EXITED, Some(0)) if is_job => "completed".to_owned(),
-        (Status::EXITED, Some(0 | 137 | 143)) if !is_job => "stopped".to_owned(),
-        (Status::EXITED, _) => "failed".to_owned(),
-        (status, _) => status.to_string(),
+        (Status::EXITED, Some(0)) if is_job => ReplicaState::Completed,
+        (Status::EXITED, Some(0 | 137 | 143)) if !is_job => ReplicaState::Stopped,
+        (Status::EXITED, _) => ReplicaState::Failed,
+        (Status::RUNNING, _) => ReplicaState::Running,
+        (Status::RESTARTING, _) => ReplicaState::Restarting,
+        (Status::CREATED, _) => ReplicaState::Other("created"),
+        (Status::PAUSED, _) => ReplicaState::Other("paused"),
+        (Status::REMOVING, _) => ReplicaState::Other("removing"),
+        (Status::DEAD, _) => ReplicaState::Other("dead"),
+        _ => ReplicaState::Other("unknown"),
     };
     let published = pod.seen().flat_map(|container| &container.ports).filter_map(|port| {
         let address = SocketAddr::new(port.ip.as_ref()?.parse::<IpAddr>().ok()?, port.public_port?);

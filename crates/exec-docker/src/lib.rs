@@ -12,6 +12,7 @@ mod endpoints;
 mod engine;
 mod files;
 mod image;
+mod inside;
 mod inspect;
 mod job;
 mod keeper;
@@ -29,7 +30,6 @@ mod readiness;
 mod rollout;
 mod service;
 mod standalone;
-mod step;
 mod store;
 mod survey;
 mod sweep;
@@ -43,7 +43,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use bollard::query_parameters::ListVolumesOptions;
 use shipway_exec::{Backend, Connection, Result, Target};
-use shipway_schema::{Deployment, Json};
+use shipway_schema::{Capabilities, ContainedKeys, Deployment, Json};
 
 use crate::engine::DockerResult;
 
@@ -56,6 +56,16 @@ impl Target for DockerTarget {
         "docker"
     }
 
+    fn capabilities(&self) -> Capabilities {
+        Capabilities {
+            noun: Some("Docker"),
+            runs_prepare_steps: true,
+            takes_compose_keys: true,
+            contained_keys: ContainedKeys::Only(options::CONTAINED),
+            ..Capabilities::default()
+        }
+    }
+
     fn container_schema(&self) -> Json {
         options::container_schema()
     }
@@ -65,7 +75,7 @@ impl Target for DockerTarget {
     }
 
     async fn list(&self, connection: &Connection) -> Result<Vec<(Deployment, Option<String>)>> {
-        let (docker, ..) = connect::connect(connection.place.context.as_deref()).await?;
+        let docker = connect::connect(connection.place.context.as_deref()).await?.docker;
         // By name, since a volume that was restored from a copy has no labels.
         let filters = Some([("name".to_owned(), vec![names::STATE_SUFFIX.to_owned()])].into());
         let listed = docker.list_volumes(Some(ListVolumesOptions { filters })).await.cannot("list volumes")?;

@@ -13,7 +13,7 @@ use futures::future::try_join_all;
 use ipnet::Ipv4Net;
 use shipway_exec::{Error, Executor, Preview, Result, Run};
 use shipway_schema::spec::{NetworkSpec, op_type};
-use shipway_schema::{Action, Outputs};
+use shipway_schema::{Action, Detail, Outputs};
 
 use crate::engine::{DockerResult, Engine};
 use crate::names::{Names, label, role};
@@ -61,7 +61,7 @@ impl Executor for EnsureNetwork {
         self.0.check_owner("network", &self.0.names.prefix, found.as_ref().is_none_or(|network| network.is_owned))?;
         Ok(match found {
             Some(network) if network.is_split => Preview::new(Action::None),
-            _ => Preview::new(Action::Create).details(run.was_deployed().then_some("it was removed")),
+            _ => Preview::new(Action::Create).with(run.was_deployed().then_some(Detail::WasRemoved)),
         })
     }
 

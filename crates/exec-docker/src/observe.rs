@@ -6,6 +6,7 @@ use std::net::Ipv4Addr;
 use bollard::models::{ContainerSummary, ContainerSummaryStateEnum, PortSummary, Volume};
 use bollard::query_parameters::{ListContainersOptions, ListImagesOptions, ListNetworksOptions, ListVolumesOptions};
 use shipway_exec::Result;
+use shipway_schema::{Kind, OpId};
 
 use crate::engine::{DockerResult, Engine};
 use crate::names::{label, role};
@@ -69,7 +70,7 @@ impl Container {
     }
 
     pub fn is_of_a_job(&self) -> bool {
-        self.label(label::OP).rsplit('/').next().is_some_and(|step| step.starts_with("jobs."))
+        OpId::from(self.label(label::OP)).own_kind() == Some(Kind::Jobs)
     }
 
     /// Whether it runs for as long as a service does.

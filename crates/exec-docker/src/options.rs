@@ -13,6 +13,22 @@ use serde_json::json;
 use shipway_exec::{Error, Result};
 use shipway_schema::Json;
 
+/// The keys that stay within the container.
+pub(crate) const CONTAINED: &[&str] = &[
+    "cap_drop",
+    "dns",
+    "group_add",
+    "hostname",
+    "init",
+    "pids_limit",
+    "read_only",
+    "shm_size",
+    "stop_signal",
+    "tmpfs",
+    "ulimits",
+    "update",
+];
+
 pub(crate) fn read<T: DeserializeOwned + Default>(block: Option<&Json>) -> Result<T> {
     let Some(block) = block else { return Ok(T::default()) };
     serde_json::from_value(shipway_schema::reveal(block).value)

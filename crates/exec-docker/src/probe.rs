@@ -10,7 +10,7 @@ use std::time::Duration;
 use bollard::exec::StartExecResults;
 use bollard::models::{ContainerCreateBody, EndpointSettings, ExecConfig};
 use futures::{StreamExt, TryStreamExt};
-use shipway_exec::{Error, Result, Run};
+use shipway_exec::{Error, Result, Run, Tunnel};
 use shipway_ops::lines::{Tail, lines};
 use shipway_schema::spec::ProbeSpec;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
@@ -19,7 +19,6 @@ use tokio_util::io::StreamReader;
 
 use crate::engine::{DockerResult, Engine};
 use crate::names::role;
-use shipway_registry::Reference;
 
 const PROBER_IMAGE: &str = "busybox:1.37";
 /// How long one probe may take.
@@ -103,6 +102,25 @@ impl Engine {
         })
     }
 
+    /// Connects to an address in the deployment's network, directly or through the prober.
+    pub async fn dial(&self, address: SocketAddr, run: &Run<'_>) -> Result<Box<dyn Tunnel>> {
+        let Some(prober) = self.prober(run).await? else {
+            let stream = shipway_exec::ResultExt::cannot(TcpStream::connect(address).await, "connect")?;
+            shipway_exec::ResultExt::cannot(stream.set_nodelay(true), "connect")?;
+            return Ok(Box::new(stream));
+        };
+        let command = vec!["nc".to_owned(), address.ip().to_string(), address.port().to_string()];
+        let config = ExecConfig {
+            attach_stdin: Some(true),
+            attach_stdout: Some(true),
+            cmd: Some(command),
+            ..Default::default()
+        };
+        let (_, output, input) = self.attach(prober, config).await.cannot("run the prober")?;
+        let output = output.map_ok(bollard::container::LogOutput::into_bytes).map_err(std::io::Error::other);
+        Ok(Box::new(tokio::io::join(StreamReader::new(output), input)))
+    }
+
     /// Starts a command in a container. Gives its ID, its output and its input.
     pub async fn attach(
         &self,
@@ -173,17 +191,9 @@ impl Engine {
             Some(prober) => self.remove(&prober.id).await?,
             None => {}
         }
-        let mut image = PROBER_IMAGE.to_owned();
-        if let Some(mirrored) = Reference::parse(&image).mirrored(&self.mirrors)
-            && self.local_image(&image).await?.is_none()
-        {
-            image = mirrored.to_string();
-        }
-        if self.local_image(&image).await?.is_none() {
-            self.pull(PROBER_IMAGE, None, run).await.map_err(|error| {
-                error.note("It probes services where their addresses cannot be reached from this machine.")
-            })?;
-        }
+        let image = self.find_or_pull(PROBER_IMAGE, run).await.map_err(|error| {
+            error.note("It reaches services where their addresses cannot be reached from this machine.")
+        })?;
         let mut body = ContainerCreateBody {
             image: Some(image),
             cmd: Some(vec!["sleep".into(), i32::MAX.to_string()]),

@@ -6,8 +6,8 @@ use std::time::Duration;
 use futures::FutureExt;
 use futures::future::{select_all, try_join_all};
 use shipway_exec::{CrashWatch, Error, Phase, Result, Run};
-use shipway_ops::workload::{STAYS_UP, probation_by_count};
 use shipway_schema::spec::{ProbeSpec, ServiceSpec};
+use shipway_workload::crash::{STAYS_UP, must_stay_up, probation_by_count, survive};
 use tokio::sync::Mutex;
 
 use crate::engine::{Engine, Exit};
@@ -38,7 +38,7 @@ pub(crate) fn may_end(spec: &ServiceSpec) -> bool {
 
 impl<'a> Readiness<'a> {
     pub fn new(engine: &'a Engine, spec: &'a ServiceSpec, run: &'a Run<'a>) -> Self {
-        Self { engine, spec, run, title: format!("service {:?}", spec.workload.name.as_str()) }
+        Self { engine, spec, run, title: shipway_workload::service::title(spec) }
     }
 
     /// Its own probe, or else its image's if it asks for that.
@@ -62,10 +62,10 @@ impl<'a> Readiness<'a> {
         )))
     }
 
-    /// How long a pod that has never been ready must stay up. A sidecar has no probe, so it always must.
+    /// How long a pod that has never been ready must stay up.
     async fn first_stay(&self) -> Result<Duration> {
-        let is_all_probed = self.probe().await?.is_some() && self.spec.workload.sidecars.is_empty();
-        Ok(if is_all_probed { Duration::ZERO } else { STAYS_UP })
+        let has_probe = self.probe().await?.is_some();
+        Ok(if must_stay_up(has_probe, !self.spec.workload.sidecars.is_empty()) { STAYS_UP } else { Duration::ZERO })
     }
 
     /// How much longer a running pod must stay up because the engine has had to restart it.
@@ -134,11 +134,8 @@ impl<'a> Readiness<'a> {
         let error = Error::failed(format!("{} {exit}{ending}", member.title(&self.title)))
             .with_log(self.engine.news(&member.id).await);
         let Some(crashes) = crashes else { return Err(error) };
-        if crashes.crashes() == 0 {
-            self.run.warn(format!("{error}; starting it again"), &error.log);
-        }
         self.run.progress(format!("{exit}; waiting to start it again"));
-        if crashes.try_again().await { Ok(()) } else { Err(error) }
+        survive(error, crashes, self.run).await
     }
 
     /// Waits until a pod's probe has passed and `stays_up` is over, or one of its containers exits.
@@ -198,15 +195,8 @@ impl<'a> Readiness<'a> {
             Try::Ready => Ok(()),
             Try::Crashed(member, exit) => {
                 let error = Error::failed(format!("{} {exit}", member.title(&self.title)));
-                Err(self.with_hint(error.with_log(self.engine.tail(&member.id).await)))
+                Err(error.with_log(self.engine.tail(&member.id).await))
             }
         }
-    }
-
-    pub fn with_hint(&self, mut error: Error) -> Error {
-        if !error.log.is_empty() {
-            error.hint.get_or_insert_with(|| format!("shipway logs {}", self.spec.workload.name));
-        }
-        error
     }
 }

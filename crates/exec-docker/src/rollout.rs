@@ -6,13 +6,16 @@
 
 use std::time::Duration;
 
+use async_trait::async_trait;
 use bollard::models::{ContainerUpdateBody, NetworkConnectRequest, NetworkDisconnectRequest};
 use futures::future::{join_all, try_join_all};
-use shipway_exec::{Error, ErrorKind, Result, Run};
+use shipway_exec::{Outputs, Result, Run};
 use shipway_schema::spec::ServiceSpec;
+use shipway_workload::service::{Fallback, Previous, Rollout, Strategy};
 
 use crate::engine::{DockerResult, Engine};
 use crate::keeper::unless_stopped;
+use crate::names::{label, role};
 use crate::observe::Container;
 use crate::pod::{Member, Placement, Pod, endpoint};
 use crate::readiness::Readiness;
@@ -22,70 +25,156 @@ use crate::survey::Survey;
 /// A client that looked up the old address, and whose first packet fell into the reconnection, resends it after 1 s.
 const DRAIN: Duration = Duration::from_millis(1100);
 
-pub(crate) struct Rollout<'a> {
+pub(crate) struct PodRollout<'a> {
     engine: &'a Engine,
     spec: &'a ServiceSpec,
-    survey: &'a Survey,
+    survey: Survey,
     run: &'a Run<'a>,
     readiness: Readiness<'a>,
     is_standalone: bool,
+    /// Whether another service or job runs, and so may have looked up the old address.
+    has_clients: bool,
+    created: Vec<Pod>,
 }
 
-impl<'a> Rollout<'a> {
-    pub fn new(engine: &'a Engine, spec: &'a ServiceSpec, survey: &'a Survey, run: &'a Run<'a>) -> Self {
-        let is_standalone = options_of(&spec.workload).is_ok_and(|options| options.is_standalone());
-        Self { engine, spec, survey, run, readiness: Readiness::new(engine, spec, run), is_standalone }
+#[async_trait]
+impl Rollout for PodRollout<'_> {
+    async fn prepare(&mut self) -> Result<()> {
+        self.engine.remove_pods(&self.survey.broken).await?;
+        let created = self.create().await;
+        self.created = created.map_err(|error| self.previous_among(&self.survey.outgoing).explain(error))?;
+        Ok(())
+    }
+
+    async fn stop_predecessors(&mut self) -> Result<()> {
+        let (engine, pods, twins) = (self.engine, self.to_stop(), &self.survey.twins);
+        if pods.is_empty() && twins.is_empty() {
+            return Ok(());
+        }
+        self.run.progress("stopping the previous version");
+        self.givers().for_each(|giver| engine.takeovers().add_giver(giver));
+        let pods = try_join_all(pods.iter().map(|pod| engine.stop_pod(pod)).collect::<Vec<_>>());
+        let twins = try_join_all(twins.iter().map(|twin| engine.stop(&twin.id)).collect::<Vec<_>>());
+        tokio::try_join!(pods, twins).map(drop)
+    }
+
+    async fn start(&mut self) -> Result<()> {
+        let survey = &self.survey;
+        let probation = survey.probation(self.run);
+        // With nothing to go back to, those that only want it started need not wait until it is ready.
+        if self.is_standalone && self.to_stop().is_empty() && survey.outgoing.is_empty() && survey.twins.is_empty() {
+            let starts = self.created.iter().map(|pod| self.engine.start_pod(pod, &self.readiness.title));
+            try_join_all(starts.collect::<Vec<_>>()).await?;
+            self.engine.unproven.insert(self.run.op().id.clone(), probation);
+            return Ok(());
+        }
+        self.readiness.bring_up(&self.created, &survey.current, probation).await
+    }
+
+    async fn route(&mut self) -> Result<()> {
+        let new = self.created.iter().chain(&self.survey.current);
+        try_join_all(new.map(|pod| self.promote(pod)).collect::<Vec<_>>()).await?;
+        if self.has_clients && !self.serving().is_empty() && self.spec.replicas != Some(0) {
+            self.run.progress("draining the previous version");
+            try_join_all(self.serving().iter().map(|pod| self.set_alias(pod, false)).collect::<Vec<_>>()).await?;
+            tokio::time::sleep(DRAIN).await;
+        }
+        Ok(())
+    }
+
+    async fn retire(&mut self) -> Result<Outputs> {
+        self.remove_predecessors().await?;
+        self.give_container_name(&self.created).await?;
+
+        let mut has_unnamed = false;
+        for container in self.spec.workload.containers().collect::<Vec<_>>() {
+            has_unnamed |= self.engine.unnamed_paths(container).await?.is_none_or(|paths| !paths.is_empty());
+        }
+        let mut pods = if has_unnamed { Pod::of(&self.engine.containers().await?, self.run) } else { Vec::new() };
+        pods.retain(|pod| pod.version == self.survey.version);
+        Ok(self.survey.outputs(&pods, self.run))
+    }
+
+    fn fallback(&self) -> Fallback {
+        if self.serving().is_empty() && self.twins_to_restart().is_empty() {
+            Fallback::GoesOnAlone
+        } else {
+            Fallback::NeedsThisRun
+        }
+    }
+
+    /// The new pods are stopped and not removed, for their logs.
+    async fn go_back(&mut self) -> Result<Previous> {
+        let (engine, survey) = (self.engine, &self.survey);
+        // What has given its port to another service comes back at the end of the run, if it can.
+        let mut pods = self.to_stop();
+        pods.retain(|pod| !engine.takeovers().has_given(pod));
+        let twins = self.twins_to_restart();
+        // What a run that was cut off has started would share the data with what comes back.
+        let has_comeback = !survey.stopped.is_empty() || !twins.is_empty();
+        let unproven = self.created.iter().chain(survey.current.iter().filter(|_| has_comeback));
+        let has_data = survey.has_data || has_comeback;
+        try_join_all(unproven.map(|pod| engine.abort_pod(pod, has_data)).collect::<Vec<_>>()).await?;
+        if pods.is_empty() && twins.is_empty() {
+            return Ok(self.previous_among(self.serving()));
+        }
+        self.start_again(&pods, &twins).await?;
+        Ok(Previous::StartedAgain)
+    }
+}
+
+impl<'a> PodRollout<'a> {
+    pub async fn new(
+        engine: &'a Engine,
+        spec: &'a ServiceSpec,
+        containers: &[Container],
+        run: &'a Run<'a>,
+    ) -> Result<Self> {
+        let is_client = |other: &Container| {
+            other.is_up() && other.role() == role::MAIN && other.label(label::OP) != run.op().id.as_str()
+        };
+        Ok(Self {
+            engine,
+            spec,
+            survey: Survey::new(engine, containers, spec, run).await?,
+            run,
+            readiness: Readiness::new(engine, spec, run),
+            is_standalone: options_of(&spec.workload)?.is_standalone(),
+            has_clients: containers.iter().any(is_client),
+            created: Vec::new(),
+        })
     }
 
     /// The old pods that go on serving until the new ones are ready.
-    fn serving(&self) -> &'a [Pod] {
-        if self.survey.stops_first { &[] } else { &self.survey.outgoing }
+    fn serving(&self) -> &[Pod] {
+        match self.survey.strategy {
+            Strategy::StartFirst => &self.survey.outgoing,
+            Strategy::StopFirst => &[],
+        }
     }
 
     /// The pods that must not run while the new ones start.
-    fn to_stop(&self) -> Vec<&'a Pod> {
-        let outgoing = if self.survey.stops_first { &self.survey.outgoing[..] } else { &[] };
+    fn to_stop(&self) -> Vec<&Pod> {
+        let outgoing = match self.survey.strategy {
+            Strategy::StartFirst => &[],
+            Strategy::StopFirst => &self.survey.outgoing[..],
+        };
         outgoing.iter().chain(&self.survey.rivals).chain(&self.survey.stopped).collect()
     }
 
     /// The rivals that are still declared, and give up a port in this run.
-    fn givers(&self) -> impl Iterator<Item = &'a Pod> {
+    fn givers(&self) -> impl Iterator<Item = &Pod> {
         self.survey.rivals.iter().filter(|rival| !self.run.is_undeclared(&rival.op))
     }
 
-    pub async fn carry_out(&self, has_clients: bool) -> Result<()> {
-        let (engine, survey, run) = (self.engine, self.survey, self.run);
-        engine.remove_pods(&survey.broken).await?;
-        let created = self.create().await.map_err(|error| self.with_notes(error, &survey.outgoing))?;
-
-        // With nothing to go back to, those that only want it started need not wait until it is ready.
-        if self.is_standalone && self.to_stop().is_empty() && survey.outgoing.is_empty() && survey.twins.is_empty() {
-            try_join_all(created.iter().map(|pod| engine.start_pod(pod, &self.readiness.title)).collect::<Vec<_>>())
-                .await?;
-            engine.unproven.insert(run.op().id.clone(), survey.probation(run));
-            return self.give_container_name(&created).await;
-        }
-        let replacing = async {
-            self.stop_predecessors().await?;
-            self.readiness.bring_up(&created, &survey.current, survey.probation(run)).await
-        };
-        if let Err(error) = replacing.await {
-            return Err(self.back_out(error, &created).await);
-        }
-        try_join_all(created.iter().chain(&survey.current).map(|pod| self.promote(pod)).collect::<Vec<_>>()).await?;
-
-        if has_clients && !self.serving().is_empty() && self.spec.replicas != Some(0) {
-            run.progress("draining the previous version");
-            try_join_all(self.serving().iter().map(|pod| self.set_alias(pod, false)).collect::<Vec<_>>()).await?;
-            tokio::time::sleep(DRAIN).await;
-        }
-        self.remove_predecessors().await?;
-        self.give_container_name(&created).await
+    /// Compose's containers that ran before this rollout, or that an earlier one may have stopped.
+    fn twins_to_restart(&self) -> Vec<&Container> {
+        self.survey.twins.iter().filter(|twin| twin.is_active() || self.run.is_unfinished()).collect()
     }
 
     /// Creates the missing pods, and starts none.
     async fn create(&self) -> Result<Vec<Pod>> {
-        let (engine, survey, workload) = (self.engine, self.survey, &self.spec.workload);
+        let (engine, survey, workload) = (self.engine, &self.survey, &self.spec.workload);
         let earlier = survey.outgoing.iter().chain(&survey.stopped).chain(&survey.broken).flat_map(Pod::seen);
         let compose_networks =
             engine.compose_networks(workload, &earlier.chain(&survey.twins).collect::<Vec<_>>()).await?;
@@ -110,20 +199,8 @@ impl<'a> Rollout<'a> {
         join_all(survey.missing.iter().map(create).collect::<Vec<_>>()).await.into_iter().collect()
     }
 
-    async fn stop_predecessors(&self) -> Result<()> {
-        let (engine, pods, twins) = (self.engine, self.to_stop(), &self.survey.twins);
-        if pods.is_empty() && twins.is_empty() {
-            return Ok(());
-        }
-        self.run.progress("stopping the previous version");
-        self.givers().for_each(|giver| engine.takeovers().add_giver(giver));
-        let pods = try_join_all(pods.iter().map(|pod| engine.stop_pod(pod)).collect::<Vec<_>>());
-        let twins = try_join_all(twins.iter().map(|twin| engine.stop(&twin.id)).collect::<Vec<_>>());
-        tokio::try_join!(pods, twins).map(drop)
-    }
-
     async fn remove_predecessors(&self) -> Result<()> {
-        let (engine, survey) = (self.engine, self.survey);
+        let (engine, survey) = (self.engine, &self.survey);
         try_join_all(survey.twins.iter().map(|twin| engine.remove(&twin.id)).collect::<Vec<_>>()).await?;
         let own: Vec<_> = survey.outgoing.iter().chain(&survey.stopped).collect();
         if self.givers().next().is_none() {
@@ -199,39 +276,8 @@ impl<'a> Rollout<'a> {
         reconnected.and(thawed.map(drop)).cannot(&what)
     }
 
-    /// Stops the new pods, and brings back what was stopped for them. The new ones stay, for their logs.
-    async fn back_out(&self, error: Error, created: &[Pod]) -> Error {
-        let (engine, survey) = (self.engine, self.survey);
-        // What has given its port to another service comes back at the end of the run, if it can.
-        let mut pods = self.to_stop();
-        pods.retain(|pod| !engine.takeovers().has_given(pod));
-        let twins: Vec<_> = survey.twins.iter().filter(|twin| twin.is_active() || self.run.is_unfinished()).collect();
-        // The new version may yet become ready, and the next run waits for it.
-        if error.kind == ErrorKind::Interrupted && self.serving().is_empty() && twins.is_empty() {
-            return error;
-        }
-        // What a run that was cut off has started would share the data with what comes back.
-        let has_comeback = !survey.stopped.is_empty() || !twins.is_empty();
-        let unproven = created.iter().chain(survey.current.iter().filter(|_| has_comeback));
-        let restore = async {
-            let has_data = survey.has_data || has_comeback;
-            try_join_all(unproven.map(|pod| engine.abort_pod(pod, has_data)).collect::<Vec<_>>()).await?;
-            self.start_again(&pods, &twins).await
-        };
-        match restore.await {
-            Ok(()) if pods.is_empty() && twins.is_empty() => self.with_notes(error, self.serving()),
-            Ok(()) => self.with_notes(error, &[]).note("The previous version was started again, and is serving."),
-            Err(second) => {
-                self.with_notes(error, &[]).note(format!("The previous version could not be brought back: {second}."))
-            }
-        }
-    }
-
     async fn start_again(&self, pods: &[&Pod], twins: &[&Container]) -> Result<()> {
         let (engine, run) = (self.engine, self.run);
-        if pods.is_empty() && twins.is_empty() {
-            return Ok(());
-        }
         run.progress("starting the previous version again");
         try_join_all(pods.iter().map(|pod| engine.start_pod(pod, &self.readiness.title)).collect::<Vec<_>>()).await?;
         try_join_all(twins.iter().map(|twin| engine.start(&twin.id)).collect::<Vec<_>>())
@@ -248,9 +294,8 @@ impl<'a> Rollout<'a> {
     }
 
     /// `untouched` are the old pods that this rollout has not stopped.
-    fn with_notes(&self, error: Error, untouched: &[Pod]) -> Error {
-        let error = self.readiness.with_hint(error);
+    fn previous_among(&self, untouched: &[Pod]) -> Previous {
         let is_serving = untouched.iter().any(|pod| !self.engine.takeovers().has_given(pod));
-        if is_serving { error.note("The previous version is still serving.") } else { error }
+        if is_serving { Previous::StillServing } else { Previous::Absent }
     }
 }

@@ -5,17 +5,17 @@ use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use futures::future::try_join_all;
-use shipway_exec::{Error, Executor, Preview, Result, Run};
-use shipway_ops::workload::{STAYS_UP, differences};
-use shipway_schema::spec::{ProbeSpec, ServiceSpec, op_type};
-use shipway_schema::{Action, Impact, Outputs};
+use shipway_exec::{Detail, Error, Result, Run};
+use shipway_schema::spec::{ProbeSpec, ServiceSpec};
+use shipway_workload::crash::STAYS_UP;
+use shipway_workload::service::{Observation, Predecessor, Rollout, ServiceDriver, Strategy};
 
 use crate::engine::Engine;
-use crate::names::{label, role};
+use crate::names::label;
 use crate::observe::{Container, Status};
 use crate::pod::Pod;
 use crate::readiness::{Readiness, may_end};
-use crate::rollout::Rollout;
+use crate::rollout::PodRollout;
 use crate::standalone::options_of;
 use crate::survey::{Fault, Survey, fixed_ports};
 use crate::unnamed::Unnamed;
@@ -23,7 +23,7 @@ use crate::unnamed::Unnamed;
 /// How long the engine is given to start a container again that has crashed during a run.
 const RESTARTS_WITHIN: Duration = Duration::from_secs(15);
 
-pub(crate) struct EnsureService(pub Arc<Engine>);
+pub(crate) struct Services(pub Arc<Engine>);
 
 /// The one container of a service that may do its work and end, if it has ended well.
 fn ended<'s>(spec: &ServiceSpec, survey: &'s Survey) -> Option<&'s Container> {
@@ -36,29 +36,35 @@ fn has_done_its_work(spec: &ServiceSpec, survey: &Survey) -> bool {
     ended(spec, survey).and_then(|main| main.vitals.as_ref()?.life()).is_some_and(|life| life < STAYS_UP)
 }
 
-/// Why a service whose spec is as it was has to change.
-fn drift(survey: &Survey, run: &Run<'_>) -> Vec<String> {
+fn faults(survey: &Survey, run: &Run<'_>) -> Vec<Detail> {
     // A pod gets its name at the end of its rollout.
     let faults = survey.faults.iter().filter(|fault| **fault != Fault::Nameless || !run.is_unfinished());
-    let faults: Vec<_> = faults.map(|fault| fault.describe().to_owned()).collect();
-    let cause = if !faults.is_empty() {
-        return faults;
-    } else if run.is_unfinished() {
-        "its last deploy did not finish"
-    } else if survey.missing.is_empty() {
-        "a container of another version is left"
-    } else if survey.outgoing.is_empty() {
-        Fault::Removed.describe()
-    } else {
-        "what it mounts has moved or was made anew"
-    };
-    vec![cause.to_owned()]
+    faults.map(|fault| fault.describe().into()).collect()
 }
 
-impl EnsureService {
+/// Why a service whose spec is as it was, and whose pods have no fault, has to change.
+fn gap(survey: &Survey) -> Detail {
+    if survey.missing.is_empty() {
+        "a container of another version is left".into()
+    } else if survey.outgoing.is_empty() {
+        Fault::Removed.describe().into()
+    } else {
+        "what it mounts has moved or was made anew".into()
+    }
+}
+
+fn predecessors(survey: &Survey) -> Vec<Predecessor> {
+    let predecessor = |name: &String, is_active: bool| Predecessor {
+        detail: Detail::TakesOverFrom(name.clone()),
+        strategy: is_active.then_some(Strategy::StopFirst),
+    };
+    let rivals = survey.rivals.iter().map(|rival| predecessor(&rival.op, true));
+    rivals.chain(survey.twins.iter().map(|twin| predecessor(&twin.name, twin.is_active()))).collect()
+}
+
+impl Services {
     fn check(&self, spec: &ServiceSpec, run: &Run<'_>) -> Result<()> {
         crate::pod::check(&spec.workload, run)?;
-        shipway_ops::workload::check_service(spec, run)?;
         if options_of(&spec.workload)?.is_standalone()
             && matches!(spec.ready, Some(ProbeSpec::Http { .. } | ProbeSpec::Tcp { .. }))
         {
@@ -104,11 +110,8 @@ impl EnsureService {
 }
 
 #[async_trait]
-impl Executor for EnsureService {
-    type Spec = ServiceSpec;
-    const OP_TYPE: &'static str = op_type::ENSURE_SERVICE;
-
-    async fn preview(&self, spec: &ServiceSpec, run: &Run<'_>) -> Result<Preview> {
+impl ServiceDriver for Services {
+    async fn observe(&self, spec: &ServiceSpec, run: &Run<'_>) -> Result<Observation> {
         self.check(spec, run)?;
         let containers = self.0.observed().containers.clone();
         let survey = Survey::new(&self.0, &containers, spec, run).await?;
@@ -119,61 +122,41 @@ impl Executor for EnsureService {
             return Err(Error::refused(message).hint("deploy the two together"));
         }
         let is_whole = survey.missing.is_empty() && survey.broken.is_empty() && survey.faults.is_empty();
-        let has_others = !survey.outgoing.is_empty() || !survey.stopped.is_empty() || !survey.twins.is_empty();
-        let is_settled = (is_whole || has_done_its_work(spec, &survey)) && !has_others && !run.is_unfinished();
+        let has_others = !survey.outgoing.is_empty() || !survey.stopped.is_empty();
         let is_probed_anew = run.differences().iter().any(|difference| difference.path[0] == "ready");
+        let matches_spec = (is_whole || has_done_its_work(spec, &survey)) && !has_others && !is_probed_anew;
 
-        let mut preview = if is_settled && !is_probed_anew {
-            Preview::unchanged(survey.outputs(&survey.current, run))
-        } else if !run.was_deployed() {
-            Preview::new(Action::Create)
-        } else {
-            let details = differences(run);
-            Preview::new(Action::Update).details(if details.is_empty() && run.is_certain() {
-                drift(&survey, run)
-            } else {
-                details
-            })
-        };
-        let replaces = !survey.missing.is_empty() && !survey.outgoing.is_empty();
-        preview.impact = replaces.then_some(if survey.stops_first { Impact::Downtime } else { Impact::RollingRestart });
-        if !survey.rivals.is_empty() || survey.twins.iter().any(Container::is_active) {
-            preview.impact = Some(Impact::Downtime);
-        }
-        let others = survey.rivals.iter().map(|rival| &rival.op).chain(survey.twins.iter().map(|twin| &twin.name));
-        preview.details.extend(others.map(|other| format!("takes over from {other}")));
-        if !survey.missing.is_empty() && preview.action != Action::None {
+        let mut consequences = Vec::new();
+        if !survey.missing.is_empty() {
             let earlier =
                 Unnamed::default().with_those_of(survey.stopped.iter().chain(&survey.outgoing).flat_map(Pod::seen));
-            preview.details.extend(self.0.unnamed_gaps(&earlier, &survey.inherited).await?);
+            consequences.extend(self.0.unnamed_gaps(&earlier, &survey.inherited).await?.into_iter().map(Detail::Text));
         }
-        preview.notes = self.notes(spec, run).await?;
-        Ok(preview)
+        let replaces = !survey.missing.is_empty() && !survey.outgoing.is_empty();
+        Ok(Observation {
+            matches_spec,
+            faults: faults(&survey, run),
+            gaps: vec![gap(&survey)],
+            adoptions: Vec::new(),
+            replacement: replaces.then_some(survey.strategy),
+            predecessors: predecessors(&survey),
+            consequences,
+            outputs: survey.outputs(&survey.current, run),
+            notes: self.notes(spec, run).await?,
+        })
     }
 
-    async fn execute(&self, spec: &ServiceSpec, run: &Run<'_>) -> Result<Outputs> {
-        let (engine, containers) = (&self.0, self.own_containers(run).await?);
-        let survey = Survey::new(engine, &containers, spec, run).await?;
-        let has_clients = containers
-            .iter()
-            .any(|other| other.is_up() && other.role() == role::MAIN && other.label(label::OP) != run.op().id.as_str());
-        Rollout::new(engine, spec, &survey, run).carry_out(has_clients).await?;
-
-        let mut has_unnamed = false;
-        for container in spec.workload.containers().collect::<Vec<_>>() {
-            has_unnamed |= engine.unnamed_paths(container).await?.is_none_or(|paths| !paths.is_empty());
-        }
-        let mut pods = if has_unnamed { Pod::of(&engine.containers().await?, run) } else { Vec::new() };
-        pods.retain(|pod| pod.version == survey.version);
-        Ok(survey.outputs(&pods, run))
+    async fn rollout<'a>(&'a self, spec: &'a ServiceSpec, run: &'a Run<'a>) -> Result<Box<dyn Rollout + 'a>> {
+        let containers = self.own_containers(run).await?;
+        Ok(Box::new(PodRollout::new(&self.0, spec, &containers, run).await?))
     }
 
-    /// A rollout ends only when its pods are ready. Pods that were there already are asked again.
-    async fn ready(&self, spec: &ServiceSpec, run: &Run<'_>) -> Result<()> {
+    /// A rollout mostly ends only when its pods are ready. Pods that were there already are asked again.
+    async fn confirm(&self, spec: &ServiceSpec, run: &Run<'_>) -> Result<()> {
         let readiness = Readiness::new(&self.0, spec, run);
         if let Some((_, probation)) = self.0.unproven.remove(&run.op().id) {
             let pods = Pod::of(&self.0.containers().await?, run);
-            return readiness.bring_up(&pods, &[], probation).await.map_err(|error| readiness.with_hint(error));
+            return readiness.bring_up(&pods, &[], probation).await;
         }
         if run.was_executed() {
             return Ok(());
@@ -206,7 +189,7 @@ impl Executor for EnsureService {
         Err(error.with_log(log).hint("run it again"))
     }
 
-    async fn delete(&self, _: &ServiceSpec, run: &Run<'_>) -> Result<()> {
+    async fn remove(&self, run: &Run<'_>) -> Result<()> {
         self.0.remove_workload(run).await
     }
 }

@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
-use shipway_exec::{Result, Run};
-use shipway_ops::workload::{probation, probation_by_count};
+use shipway_exec::{Outputs, Private, Result, Run};
 use shipway_schema::spec::{ServiceSpec, WorkloadSpec};
-use shipway_schema::{Output, Outputs};
+use shipway_workload::crash::{probation, probation_by_count};
+use shipway_workload::service::{Exclusive, Neighbour, Strategy};
 
 use crate::engine::Engine;
 use crate::names::{label, role};
@@ -19,7 +19,7 @@ use crate::unnamed::Unnamed;
 use crate::vitals::Vitals;
 
 /// The output that tells which pods were ready last.
-const VERSION: &str = ".version";
+const VERSION: Private<String> = Private::new("version");
 
 /// Why a pod of the wanted version does not serve.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -68,8 +68,8 @@ pub(crate) struct Survey {
     /// The unnamed volumes that new pods get.
     pub inherited: Unnamed,
     pub has_data: bool,
-    /// The outgoing pods must stop before the new ones start.
-    pub stops_first: bool,
+    /// How the outgoing pods give way to the new ones.
+    pub strategy: Strategy,
     pub faults: BTreeSet<Fault>,
 }
 
@@ -144,7 +144,7 @@ impl Survey {
         let bindings: Vec<_> = spec.ports.values().map(|port| (port.port, port.protocol, port.publish)).collect();
         let mut survey = Self { version: engine.version(&spec.workload, bindings, run)?, ..Self::default() };
         let (options, replicas) = (options_of(&spec.workload)?, spec.replicas.unwrap_or(1));
-        let proven = run.recorded_outputs().and_then(|outputs| outputs.get(VERSION)).map(Output::expose);
+        let proven = VERSION.read(run.recorded_outputs());
         for pod in Pod::of(containers, run) {
             if pod.version == survey.version && pod.replica <= replicas {
                 let fault = fault(engine, &pod, &spec.workload, &options);
@@ -175,23 +175,25 @@ impl Survey {
         survey.inherited = engine.inheritable(survey.earlier_unnamed(&options, run), workload).await?;
         survey.has_data = workload.has_volume() || !survey.inherited.is_empty() || !outside.is_empty();
 
-        // Two servers on one data folder corrupt it. So a renamed service waits for its old self too.
         let volumes = workload.containers().flat_map(|container| container.volumes.values());
         let unshared = if options.starts_first() { Vec::new() } else { outside };
         let storage: Vec<_> = volumes.map(|volume| volume.name.expose().to_owned()).chain(unshared.clone()).collect();
-        let is_old_self = |pod: &Pod| {
-            let has_name = pod.seen().any(|container| container.label(label::NAME) == workload.name.as_str());
-            run.is_undeclared(&pod.op) && (has_name || holds_any_storage(pod, &storage))
+        let as_neighbour = |pod: &Pod| Neighbour {
+            is_undeclared: run.is_undeclared(&pod.op),
+            has_same_name: pod.seen().any(|container| container.label(label::NAME) == workload.name.as_str()),
+            shares_storage: holds_any_storage(pod, &storage),
+            holds_port: holds_any_port(pod, &ports),
         };
         survey.rivals = Pod::all(containers.iter().filter(|other| other.is_of_a_service()));
         survey.rivals.retain(|pod| {
-            pod.is_active() && pod.op != run.op().id.as_str() && (holds_any_port(pod, &ports) || is_old_self(pod))
+            pod.is_active() && pod.op != run.op().id.as_str() && as_neighbour(pod).succession().is_some()
         });
-        survey.stops_first = workload.has_volume()
-            || !survey.inherited.is_empty()
-            || !unshared.is_empty()
-            || options.stops_first()
-            || survey.outgoing.iter().chain(&survey.rivals).any(|pod| holds_any_port(pod, &ports));
+        let exclusive = Exclusive {
+            storage: workload.has_volume() || !survey.inherited.is_empty() || !unshared.is_empty(),
+            port: survey.outgoing.iter().chain(&survey.rivals).any(|pod| holds_any_port(pod, &ports)),
+            by_request: options.stops_first(),
+        };
+        survey.strategy = exclusive.strategy();
         Ok(survey)
     }
 
@@ -220,7 +222,7 @@ impl Survey {
     pub fn outputs(&self, pods: &[Pod], run: &Run<'_>) -> Outputs {
         let all = self.broken.iter().chain(&self.stopped).chain(&self.outgoing).chain(pods).flat_map(Pod::seen);
         let mut outputs = Unnamed::recorded(run.record()).with_those_of(all).to_outputs();
-        outputs.insert(VERSION.into(), Output::plain(self.version.as_str()));
+        outputs.extend([VERSION.output(&self.version)]);
         outputs
     }
 }

@@ -8,7 +8,7 @@ use bollard::query_parameters::{RemoveImageOptions, RemoveVolumeOptions};
 use futures::future::try_join_all;
 use shipway_exec::{Permit, Result};
 use shipway_schema::spec::{op_type, output};
-use shipway_schema::{Presence, Record, State};
+use shipway_state::{Presence, Record, State};
 
 use crate::archive::Archive;
 use crate::engine::{DockerResult, Engine};
@@ -64,9 +64,7 @@ impl Engine {
         }
 
         let mut images = outputs(state.records.values().map(AsRef::as_ref), op_type::BUILD_IMAGE, output::REFERENCE);
-        images.extend(
-            state.history.past.iter().filter_map(|past| Some(past.op.spec["pinned"]["reference"].as_str()?.to_owned())),
-        );
+        images.extend(state.history.past.iter().filter_map(|past| Some(past.op.image()?.pinned()?.to_owned())));
         images.extend(used.iter().map(|container| container.image.clone()).chain([self.pause_image_name()]));
         leftovers.images = observed.images.iter().filter(|image| !images.contains(*image)).cloned().collect();
         leftovers

@@ -8,7 +8,7 @@ use std::sync::{MutexGuard, PoisonError};
 
 use futures::future::try_join_all;
 use shipway_exec::Result;
-use shipway_ops::workload::STAYS_UP;
+use shipway_workload::crash::STAYS_UP;
 
 use crate::engine::Engine;
 use crate::observe::Container;

@@ -10,7 +10,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use shipway_exec::{Holding, Result, Run};
 use shipway_schema::spec::{ContainerSpec, WorkloadSpec, op_type};
-use shipway_schema::{OpId, Output, Outputs, Record};
+use shipway_schema::{OpId, Output, Outputs};
+use shipway_state::Record;
 
 use crate::engine::{DockerResult, Engine};
 use crate::names::label;

@@ -6,7 +6,8 @@ use async_trait::async_trait;
 use bollard::models::{Volume, VolumeCreateRequest};
 use shipway_exec::{Error, Executor, Preview, Result, Run};
 use shipway_schema::spec::{VolumeSpec, op_type, output};
-use shipway_schema::{Action, Output, Outputs, Retention};
+use shipway_schema::{Action, Detail, Output, Outputs};
+use shipway_state::Retention;
 
 use crate::adoption::may_adopt;
 use crate::archive::Archive;
@@ -89,7 +90,7 @@ impl Executor for EnsureVolume {
             }
             Some(volume) if run.recorded_outputs().is_some() => Preview::unchanged(outputs(&volume)),
             _ => Preview::new(Action::Create)
-                .details(run.was_deployed().then_some("it was removed, and its data with it; a new one starts empty"))
+                .with(run.was_deployed().then_some(Detail::DataWasLost))
                 .outputs([(output::NAME.into(), Output::plain(name))].into()),
         };
         if spec.size.is_some() && run.op().id.is_entry() {

@@ -4,8 +4,9 @@ use std::sync::{Arc, PoisonError};
 
 use http::Method;
 use serde_json::json;
-use shipway_exec::{Error, ErrorKind, Result, Run};
+use shipway_exec::{Error, Result, Run};
 use shipway_schema::Json;
+use shipway_workload::service::Previous;
 
 use crate::api::{MANAGER, PATCHER, ReplyExt, name, text, uid};
 use crate::cluster::Cluster;
@@ -42,10 +43,10 @@ impl Cluster {
             .map(drop)
     }
 
-    /// If this run adopted the workload at `path`, puts it back as it was. Gives `error` with what holds now.
-    pub async fn give_back(&self, error: Error, served: &Served, path: &str, run: &Run<'_>) -> Error {
+    /// If this run adopted the workload at `path`, puts it back as it was.
+    pub async fn give_back(&self, served: &Served, path: &str, run: &Run<'_>) -> Result<Previous> {
         let before = self.adopted.lock().unwrap_or_else(PoisonError::into_inner).remove(path);
-        let Some(before) = before.filter(|_| error.kind != ErrorKind::Interrupted) else { return error };
+        let Some(before) = before else { return Ok(Previous::Absent) };
         let title = format!("{} {}", served.kind, name(&before));
         let restore = async {
             // It keeps the deployment's labels while it is awaited, since the watch goes by them.
@@ -59,10 +60,8 @@ impl Cluster {
             .await?;
             ready
         };
-        error.note(match restore.await {
-            Ok(()) => format!("{title} was not adopted: it is as it was, and is serving."),
-            Err(second) => format!("{title} could not be brought back: {second}."),
-        })
+        restore.await?;
+        Ok(Previous::GivenBack(title))
     }
 
     /// Replaces an object with what `change` makes of it. Its controller may write to it in between.

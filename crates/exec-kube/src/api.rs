@@ -17,6 +17,8 @@ use shipway_schema::{Digest, Filter, Json};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 const PAGE: usize = 2000;
+/// What stands for the context where a pod's own account is used.
+pub(crate) const IN_CLUSTER: &str = "in-cluster";
 pub(crate) const MANAGER: &str = "shipway";
 /// The manager of what Shipway sets for a while, or sets back.
 pub(crate) const PATCHER: &str = "shipway-handover";
@@ -146,7 +148,7 @@ impl Api {
         let kubeconfig = match (Kubeconfig::read(), Config::incluster()) {
             (Ok(kubeconfig), _) => kubeconfig,
             (Err(_), Ok(config)) if context.is_none() && !has_kubeconfig() => {
-                return Self::with(config, "in-cluster", user);
+                return Self::with(config, IN_CLUSTER, user);
             }
             (Err(error), _) => {
                 return Err(Error::refused(format!("cannot read the kubeconfig: {}", without_excerpt(&error)))

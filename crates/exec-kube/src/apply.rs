@@ -9,7 +9,7 @@ use futures::future::{join_all, try_join_all};
 use http::Method;
 use serde_json::json;
 use shipway_exec::{Error, ErrorKind, Permit, Result, Run};
-use shipway_schema::{Json, Outputs};
+use shipway_schema::{Detail, Json, Outputs};
 
 use crate::api::{Failure, ReplyExt, is_leaving, name, text, uid};
 use crate::cluster::{Cluster, annotation, annotation_of};
@@ -31,8 +31,13 @@ pub(crate) struct Survey {
 
 impl Survey {
     /// For an op that was deployed, so that what is missing was removed.
-    pub fn drift(&self) -> Vec<String> {
-        self.missing.iter().map(|title| format!("{title} was removed")).chain(self.details.clone()).collect()
+    pub fn drift(&self) -> Vec<Detail> {
+        self.missing
+            .iter()
+            .map(|title| format!("{title} was removed"))
+            .chain(self.details.clone())
+            .map(Detail::Text)
+            .collect()
     }
 }
 

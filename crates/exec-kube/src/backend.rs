@@ -2,7 +2,7 @@
 
 use futures::FutureExt;
 use futures::future::{join_all, try_join_all};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::atomic::AtomicU8;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -15,10 +15,13 @@ use shipway_exec::{
 use shipway_ops::Builder;
 use shipway_ops::lease::Heartbeat;
 use shipway_registry::Answer;
-use shipway_schema::{OpId, Record, Site, State};
+use shipway_schema::{Kind, OpId, Site};
+use shipway_state::{Record, State};
+use shipway_workload::job::RunJob;
+use shipway_workload::service::EnsureService;
 
 use crate::api::{Api, is_leaving, name};
-use crate::cluster::{Cluster, Memo, Owner, annotation, annotation_of, label, label_of, role};
+use crate::cluster::{Cluster, Memo, Owner, label, label_of, op_of, role};
 use crate::{config, image, job, namespace, object, service, volume};
 
 pub(crate) struct Kube {
@@ -31,6 +34,8 @@ pub(crate) struct Kube {
     pub heartbeat: Heartbeat,
     pub tags: Memo<String, Answer>,
     pub newest_slot: AtomicU8,
+    /// The names of the one-off pods that this run has made.
+    pub one_offs: Mutex<HashSet<String>>,
     /// The claims, and whether there is a lock.
     observed: Mutex<(Vec<String>, bool)>,
 }
@@ -50,8 +55,8 @@ impl Kube {
             None => Arc::clone(&main),
         };
         let identity = format!("{}/{}", main.identity().await?, main.owner.home);
-        let (tags, newest_slot, observed) = Default::default();
-        Ok(Self { connection, main, infra, builder, identity, heartbeat, tags, newest_slot, observed })
+        let (tags, newest_slot, one_offs, observed) = Default::default();
+        Ok(Self { connection, main, infra, builder, identity, heartbeat, tags, newest_slot, one_offs, observed })
     }
 
     fn observed(&self) -> MutexGuard<'_, (Vec<String>, bool)> {
@@ -79,7 +84,7 @@ impl Backend for Kube {
     }
 
     fn executors(self: Arc<Self>) -> Sites {
-        let mut sites = Sites::default();
+        let mut sites = Sites::new(Arc::<Self>::clone(&self));
         sites.at(Site::Builder).register(image::BuildImage(Arc::clone(&self)));
         sites
             .at(Site::Infra)
@@ -88,12 +93,12 @@ impl Backend for Kube {
         let main = sites.at(Site::Main);
         main.register(config::EnsureRuntimeConfig(Arc::clone(&self.main)))
             .register(image::EnsureImage(Arc::clone(&self)))
-            .register(job::RunJob(Arc::clone(&self)))
+            .register(RunJob(job::Jobs(Arc::clone(&self))))
             .register(namespace::EnsureNetwork)
             .register(object::ApplyObject { cluster: Arc::clone(&self.main) })
-            .register(service::EnsureService(Arc::clone(&self)))
+            .register(EnsureService(service::Services(Arc::clone(&self))))
             .register(volume::EnsureVolume(Arc::clone(&self.main)));
-        shipway_ops::register(main, self);
+        shipway_ops::register(main);
         sites
     }
 
@@ -108,9 +113,7 @@ impl Backend for Kube {
         let (claims, locks, _) =
             tokio::try_join!(self.main.own("PersistentVolumeClaim"), self.main.own("Lease"), usual)?;
         // A claim among manifests has no generated password that could be lost with the state.
-        let claims = claims
-            .iter()
-            .filter(|claim| !is_leaving(claim) && annotation_of(claim, annotation::OP).contains("volumes."));
+        let claims = claims.iter().filter(|claim| !is_leaving(claim) && op_of(claim).own_kind() == Some(Kind::Volumes));
         *self.observed() = (
             claims.map(|claim| format!("claim {}", name(claim))).collect(),
             locks.iter().any(|lock| label_of(lock, label::ROLE) == role::LOCK),

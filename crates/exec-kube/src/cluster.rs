@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use serde_json::json;
 use shipway_exec::{Connection, Result};
-use shipway_schema::{Deployment, Digest, Json};
+use shipway_schema::{Deployment, Digest, Json, OpId};
 use tokio::sync::OnceCell;
 
 use crate::api::{Api, Failure, Reply, ReplyExt, encoded, text, uid};
@@ -58,6 +58,11 @@ pub(crate) fn label_of<'a>(object: &'a Json, key: &str) -> &'a str {
 
 pub(crate) fn annotation_of<'a>(object: &'a Json, key: &str) -> &'a str {
     object["metadata"]["annotations"][key].as_str().unwrap_or_default()
+}
+
+/// The op that made an object.
+pub(crate) fn op_of(object: &Json) -> OpId {
+    annotation_of(object, annotation::OP).into()
 }
 
 /// Whose objects they are.

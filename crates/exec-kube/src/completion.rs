@@ -4,14 +4,16 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use async_trait::async_trait;
 use futures::future::FusedFuture;
 use futures::{FutureExt, StreamExt};
 use serde_json::json;
 use shipway_exec::{Result, Run};
 use shipway_ops::lines::Tail;
-use shipway_ops::workload::JobOutcome;
 use shipway_readiness::Verdict as Readiness;
 use shipway_schema::Json;
+use shipway_workload::Completion;
+use shipway_workload::job::{Age, Follower, JobRun, RunState, await_earlier};
 
 use crate::api::{ReplyExt, is_leaving, items, name, namespace, text, uid};
 use crate::cluster::{Cluster, annotation, annotation_of};
@@ -19,7 +21,7 @@ use crate::handover::poll;
 use crate::kinds::Served;
 use crate::wait::{GRACE, Unready, Wait};
 
-pub(crate) struct Completion<'a> {
+pub(crate) struct Followed<'a> {
     pub served: &'a Served,
     pub live: Arc<Json>,
     /// The one whose log is shown.
@@ -35,26 +37,33 @@ pub(crate) fn is_running(job: &Json) -> bool {
         && matches!(shipway_readiness::verdict(job), Readiness::Pending(_))
 }
 
-/// The timeout that a Job was started with.
-pub(crate) fn own_timeout(job: &Json) -> Option<Duration> {
-    annotation_of(job, annotation::TIMEOUT).parse().ok().map(Duration::from_millis)
+pub(crate) fn job_run(job: Arc<Json>, age: Age) -> JobRun<Arc<Json>> {
+    let state = if is_running(&job) {
+        RunState::Running
+    } else if !is_leaving(&job) && shipway_readiness::verdict(&job) == Readiness::Ready {
+        RunState::Succeeded
+    } else {
+        RunState::Over
+    };
+    let timeout = annotation_of(&job, annotation::TIMEOUT).parse().ok().map(Duration::from_millis);
+    JobRun { handle: job, age, state, timeout }
 }
 
 impl Cluster {
     /// Shows its log as it runs, and waits until it has ended.
-    pub async fn complete(&self, completion: Completion<'_>, run: &Run<'_>) -> JobOutcome {
+    pub async fn complete(&self, followed: Followed<'_>, run: &Run<'_>) -> Completion {
         let mut tail = Tail::default();
-        let ended = run.interruptible(self.follow(completion, &mut tail, run).map(Ok)).await;
+        let ended = run.interruptible(self.follow_log(followed, &mut tail, run).map(Ok)).await;
         match ended.unwrap_or_else(|interrupted| Err(interrupted.into())) {
-            Ok(()) => JobOutcome::Succeeded(tail.lines()),
-            Err(Unready::Failed(error)) => JobOutcome::Failed(error),
-            Err(Unready::Overdue(error)) => JobOutcome::Overdue(error),
-            Err(Unready::Unobserved(error)) => JobOutcome::Unobserved(error),
+            Ok(()) => Completion::Succeeded(tail.lines()),
+            Err(Unready::Failed(error)) => Completion::Failed(error),
+            Err(Unready::Overdue(error)) => Completion::Overdue(error),
+            Err(Unready::Unobserved(error)) => Completion::Unobserved(error),
         }
     }
 
-    async fn follow(&self, completion: Completion<'_>, tail: &mut Tail, run: &Run<'_>) -> Result<(), Unready> {
-        let Completion { served, live, container, title, timeout, show } = completion;
+    async fn follow_log(&self, followed: Followed<'_>, tail: &mut Tail, run: &Run<'_>) -> Result<(), Unready> {
+        let Followed { served, live, container, title, timeout, show } = followed;
         let state = |pod: &Json| {
             items(&pod["status"]["containerStatuses"])
                 .iter()
@@ -106,32 +115,27 @@ impl Cluster {
         Ok(())
     }
 
-    /// Follows a Job, and deletes it if it is overdue.
+    /// Follows a Job to its end, or to that of `timeout`.
     pub async fn complete_job(
         &self,
-        job: Arc<Json>,
+        job: &Arc<Json>,
         title: &str,
         timeout: Duration,
         run: &Run<'_>,
-    ) -> Result<JobOutcome> {
-        let (served, container) = (&Served::known("Job"), text(&job, "/spec/template/spec/containers/0/name"));
-        let completion =
-            Completion { served, live: Arc::clone(&job), container, title, timeout, show: &|line| run.log(line) };
-        let outcome = self.complete(completion, run).await;
-        if let JobOutcome::Overdue(_) = outcome {
+    ) -> Result<Completion> {
+        let (served, container) = (&Served::known("Job"), text(job, "/spec/template/spec/containers/0/name"));
+        let followed =
+            Followed { served, live: Arc::clone(job), container, title, timeout, show: &|line| run.log(line) };
+        let completion = self.complete(followed, run).await;
+        if let Completion::Overdue(_) = completion {
             // A watch that was cut off has not seen it end.
-            let now = self
-                .api
-                .get(&served.path(namespace(&job), name(&job)))
-                .await
-                .unless(&[404])
-                .cannot(format!("read {title}"))?;
+            let now = self.api.get(&served.path(namespace(job), name(job))).await;
+            let now = now.unless(&[404]).cannot(format!("read {title}"))?;
             if now.is_some_and(|now| shipway_readiness::verdict(&now) == Readiness::Ready) {
-                return Ok(JobOutcome::Succeeded(Vec::new()));
+                return Ok(Completion::Succeeded(Vec::new()));
             }
-            self.begin_delete(served, &job, None).await?;
         }
-        Ok(outcome)
+        Ok(completion)
     }
 
     /// Lets the Jobs that a CronJob is running end. They lack the deployment's labels, so no watch has them.
@@ -158,20 +162,26 @@ impl Cluster {
         Ok(())
     }
 
-    /// Lets Jobs of earlier runs end, each within the timeout that it was started with. How they end no longer matters.
+    /// Lets those of `jobs` end that are the deployment's.
     pub async fn await_earlier(&self, jobs: Vec<Arc<Json>>, title: &str, run: &Run<'_>) -> Result<()> {
-        let title = format!("the earlier run of {title}");
-        let recorded = run.record().and_then(|record| record.op.timeout_ms).map(Duration::from_millis);
-        for job in jobs.into_iter().filter(|job| self.owner.owns(job) && is_running(job)).collect::<Vec<_>>() {
-            run.warn(format!("{title} has not ended; waiting for it"), &[]);
-            let timeout = own_timeout(&job).or(recorded).unwrap_or(run.timeout());
-            match self.complete_job(job, &title, timeout, run).await? {
-                JobOutcome::Succeeded(_) => {}
-                JobOutcome::Failed(error) => run.warn(error.message, &[]),
-                JobOutcome::Overdue(error) => run.warn(format!("{error}, and is stopped"), &[]),
-                JobOutcome::Unobserved(error) => return Err(error),
-            }
-        }
-        Ok(())
+        let own = jobs.into_iter().filter(|job| self.owner.owns(job));
+        let runs: Vec<_> = own.map(|job| job_run(job, Age::Outdated)).collect();
+        await_earlier(self, &runs, title, run).await.map(drop)
+    }
+}
+
+#[async_trait]
+impl Follower for Cluster {
+    type Handle = Arc<Json>;
+
+    async fn follow(&self, job: &Arc<Json>, title: &str, timeout: Duration, run: &Run<'_>) -> Result<Completion> {
+        let completion = self.complete_job(job, title, timeout, run).await;
+        // Whoever lists the Jobs next would wait for this one again.
+        self.mirrors.forget(|(served, ..)| *served == Served::known("Job"));
+        completion
+    }
+
+    async fn stop(&self, job: &Arc<Json>) -> Result<()> {
+        self.begin_delete(&Served::known("Job"), job, None).await.map(drop)
     }
 }

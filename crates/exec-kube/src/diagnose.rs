@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures::TryStreamExt;
 use futures::future::join_all;
-use shipway_exec::Error;
+use shipway_exec::{Error, Reason};
 use shipway_ops::lines::TAIL;
 use shipway_readiness::{Crash, Verdict as Readiness, explain, unmet_conditions};
 use shipway_schema::Json;
@@ -72,6 +72,7 @@ impl Cluster {
             if crash.out_of_memory { " (out of memory)" } else { "" }
         ))
         .with_log(log)
+        .because(Reason::Exited(crash.code as i32))
     }
 
     pub async fn diagnose(&self, mut error: Error, object: &Arc<Json>, pods: &[Arc<Json>]) -> Error {

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use serde_json::json;
 use shipway_exec::{Error, Result, Run};
 use shipway_schema::Json;
+use shipway_workload::service::Neighbour;
 
 use crate::api::{ReplyExt, is_leaving, name, namespace, text, uid};
 use crate::cluster::{Cluster, annotation, annotation_of, label, label_of};
@@ -69,7 +70,9 @@ impl Cluster {
             // What `render` printed has the labels and no op.
             let was_rendered = op.is_empty() && label_of(&live, label::NAME) == service;
             let is_own = op == run.op().id.as_str() || was_rendered || !self.owner.owns(&live);
-            (is_own || shares_data && run.is_undeclared(op)).then_some(Predecessor {
+            let neighbour =
+                Neighbour { is_undeclared: run.is_undeclared(op), shares_storage: shares_data, ..Neighbour::default() };
+            (is_own || neighbour.succession().is_some()).then_some(Predecessor {
                 live,
                 shares_data,
                 is_another_ops: !is_own,

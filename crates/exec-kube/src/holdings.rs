@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 use shipway_exec::{Holding, Result, Run};
+use shipway_schema::Json;
 use shipway_schema::manifest::{ObjectSpec, group_and_kind, is_custom};
-use shipway_schema::{Json, Record, Retention};
+use shipway_state::{Record, Retention};
 
 use crate::api::{ReplyExt, items, name, namespace, text, uid};
 use crate::cluster::{Cluster, annotation, annotation_of};

@@ -10,17 +10,18 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::api::{AttachParams, TerminalSize};
 use serde_json::json;
 use shipway_exec::{
-    Error, ExecRequest, ExecSession, LogLine, LogRequest, Replica, Result, ResultExt, Tunnel, WorkloadStatus,
+    Error, ExecRequest, ExecSession, LogLine, LogRequest, Replica, ReplicaState, Result, ResultExt, Tunnel,
+    WorkloadStatus,
 };
 use shipway_ops::lines::lines;
 use shipway_readiness::{Trouble, Verdict as Readiness, explain, trouble};
-use shipway_schema::Json;
+use shipway_schema::{Json, Kind};
 use tokio_util::compat::FuturesAsyncReadCompatExt;
 use tokio_util::io::ReaderStream;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::api::{Failure, Reply, ReplyExt, encoded, is_leaving, items, name, text};
-use crate::cluster::{Cluster, annotation, annotation_of, label, label_of, role};
+use crate::cluster::{Cluster, label, label_of, op_of, role};
 use crate::kinds::Served;
 use crate::pods::is_of;
 
@@ -30,20 +31,22 @@ fn is_serving(pod: &Json) -> bool {
 
 fn replica(pod: &Json) -> Replica {
     let (state, detail) = match (text(pod, "/status/phase"), trouble(pod)) {
-        ("Succeeded", _) => ("completed", String::new()),
-        _ if is_serving(pod) => ("running", String::new()),
+        ("Succeeded", _) => (ReplicaState::Completed, String::new()),
+        _ if is_serving(pod) => (ReplicaState::Running, String::new()),
         (phase, Some(Trouble::Crashed(crash))) => (
-            if phase == "Failed" { "failed" } else { "restarting" },
+            if phase == "Failed" { ReplicaState::Failed } else { ReplicaState::Restarting },
             format!("{} exited with code {}", crash.container, crash.code),
         ),
-        (_, Some(Trouble::Hopeless(why) | Trouble::Unschedulable(why) | Trouble::Blocked(why))) => ("pending", why),
-        ("Failed", None) => ("failed", explain(&pod["status"])),
-        ("Running", None) => ("unready", String::new()),
-        _ => ("starting", String::new()),
+        (_, Some(Trouble::Hopeless(why) | Trouble::Unschedulable(why) | Trouble::Blocked(why))) => {
+            (ReplicaState::Pending, why)
+        }
+        ("Failed", None) => (ReplicaState::Failed, explain(&pod["status"])),
+        ("Running", None) => (ReplicaState::Unready, String::new()),
+        _ => (ReplicaState::Starting, String::new()),
     };
     Replica {
         name: name(pod).to_owned(),
-        state: state.into(),
+        state,
         detail,
         image: text(pod, "/spec/containers/0/image").to_owned(),
         published: BTreeMap::new(),
@@ -58,7 +61,7 @@ impl Cluster {
         let workloads: Vec<_> = workloads
             .into_iter()
             .flatten()
-            .filter(|workload| annotation_of(workload, annotation::OP).starts_with("manifests."))
+            .filter(|workload| op_of(workload).kind() == Some(Kind::Manifests))
             .collect();
         if workloads.is_empty() {
             return Ok(Vec::new());

@@ -12,6 +12,7 @@ mod diagnose;
 mod handover;
 mod holdings;
 mod image;
+mod inside;
 mod inspect;
 mod job;
 mod kinds;
@@ -26,20 +27,18 @@ mod render;
 mod rollout;
 mod service;
 mod state;
-mod step;
 mod sweep;
 mod verdict;
 mod volume;
 mod wait;
 mod workloads;
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use shipway_exec::{Backend, Connection, Rendered, Result, Target};
 use shipway_ops::Builder;
-use shipway_schema::{Deployment, Json, Plan, Secret};
+use shipway_schema::{Capabilities, ContainedKeys, Deployment, Json, Plan, RequiredSetting, SecretValues};
 
 pub use api::has_kubeconfig;
 
@@ -49,6 +48,8 @@ pub struct KubeTarget {
 }
 
 impl KubeTarget {
+    pub const NAME: &'static str = "kube";
+
     pub fn new(builder: impl Builder + 'static) -> Self {
         Self { builder: Arc::new(builder) }
     }
@@ -57,7 +58,23 @@ impl KubeTarget {
 #[async_trait]
 impl Target for KubeTarget {
     fn name(&self) -> &'static str {
-        "kube"
+        Self::NAME
+    }
+
+    fn capabilities(&self) -> Capabilities {
+        Capabilities {
+            noun: Some("a cluster"),
+            applies_objects: true,
+            renders: true,
+            // The current context is whichever was used last, so an environment that went by it could land in any cluster.
+            required_settings: &[RequiredSetting {
+                key: "context",
+                hint: "add context: NAME; `kubectl config get-contexts` lists them",
+            }],
+            // A patch reaches no further than the cluster's own admission rules allow, and never this machine.
+            contained_keys: ContainedKeys::All,
+            ..Capabilities::default()
+        }
     }
 
     fn container_schema(&self) -> Json {
@@ -76,12 +93,7 @@ impl Target for KubeTarget {
         state::deployments(connection).await
     }
 
-    fn render(
-        &self,
-        connection: &Connection,
-        plan: &Plan,
-        secrets: Option<&BTreeMap<String, Option<Secret>>>,
-    ) -> Result<Rendered> {
+    fn render(&self, connection: &Connection, plan: &Plan, secrets: Option<&SecretValues>) -> Result<Rendered> {
         render::render(connection, plan, secrets)
     }
 }

@@ -8,11 +8,13 @@ use data_encoding::BASE64;
 use futures::FutureExt;
 use serde_json::json;
 use shipway_exec::{Error, Executor, Preview, Result, Run};
-use shipway_ops::workload::STAYS_UP;
 use shipway_readiness::Verdict as Readiness;
 use shipway_schema::manifest::{ObjectSpec, group_and_kind, is_custom};
 use shipway_schema::spec::op_type;
-use shipway_schema::{Action, Impact, Json, Output, Outputs, Retention, Site, reveal};
+use shipway_schema::{Action, Detail, Impact, Json, Output, Outputs, Site, reveal};
+use shipway_state::Retention;
+use shipway_workload::crash::STAYS_UP;
+use shipway_workload::service::Previous;
 
 use crate::adoption::cannot_adopt;
 use crate::api::{ReplyExt, is_leaving, items, name, text};
@@ -190,8 +192,12 @@ impl ApplyObject {
         let live = match self.cluster.wait(Wait { judge: &judge, ..Wait::new(&served, live, &title, run) }, run).await {
             Ok(live) => live,
             Err(unready) => {
+                let error = Error::from(unready);
+                if error.is_interruption() {
+                    return Err(error);
+                }
                 let path = served.path(namespace, name(&spec.object));
-                return Err(self.cluster.give_back(unready.into(), &served, &path, run).await);
+                return Err(Previous::explain_attempt(self.cluster.give_back(&served, &path, run).await, error));
             }
         };
         if is_new && !must_stay_up && is_routed(&served, &live) && run.is_awaited() {
@@ -271,17 +277,14 @@ impl Executor for ApplyObject {
                 let notes = Vec::from_iter(has_claims.then(|| {
                     "the claims that it makes are its own: they outlive it, and `--delete-data` too".to_owned()
                 }));
-                Preview {
-                    notes,
-                    ..Preview::new(Action::Create).details(run.was_deployed().then_some("it was removed"))
-                }
+                Preview { notes, ..Preview::new(Action::Create).with(run.was_deployed().then_some(Detail::WasRemoved)) }
             }
             Verdict::Unchanged(live)
                 if wanted.served.kind == "Job"
                     && matches!(shipway_readiness::verdict(&live), Readiness::Failed(_))
                     && !spec.never_replaced =>
             {
-                Preview::new(Action::Run).details(["its last run did not succeed"])
+                Preview::new(Action::Run).with([Detail::LastRunFailed])
             }
             Verdict::Unchanged(live) => Preview::unchanged([wanted.mark(&live)].into_iter().chain(site).collect()),
             Verdict::Changed(live, details) => Preview {

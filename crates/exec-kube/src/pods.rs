@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use shipway_exec::Result;
-use shipway_ops::workload::probation;
 use shipway_readiness::{Trouble, Verdict as Readiness, trouble};
 use shipway_schema::Json;
+use shipway_workload::crash::probation;
 
 use crate::api::{ReplyExt, encoded, is_leaving, items, name, namespace, text};
 use crate::cluster::{Cluster, label_of};

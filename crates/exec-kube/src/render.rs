@@ -77,7 +77,7 @@ pub(crate) fn render(
     }
     if plan.ops.iter().any(|op| {
         op.op_type != op_type::APPLY_OBJECT
-            && op.after.iter().any(|after| after.category != "network")
+            && op.after.iter().any(|after| !after.category.is_op(&OpId::network()))
             && op.id.is_entry()
     }) {
         renderer.rendered.notes.push("plain objects have no order, so nothing waits for what it requires".into());

@@ -3,10 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use async_trait::async_trait;
 use futures::future::try_join_all;
 use serde_json::json;
-use shipway_exec::{Error, ErrorKind, Result, Run};
+use shipway_exec::{Private, Result, Run};
 use shipway_schema::{Json, Name, Outputs};
+use shipway_workload::service::{Fallback, Previous, Rollout};
 
 use crate::api::{ReplyExt, is_leaving, name};
 use crate::cluster::{Cluster, label};
@@ -17,15 +19,34 @@ use crate::pods::{claims_of, is_of, keeps_crashing, probation_after};
 use crate::verdict::{Verdict, Wanted};
 use crate::wait::{Wait, await_routes};
 
-pub(crate) struct Rollout<'a> {
+/// The last workload that became ready.
+pub(crate) const PROVEN: Private<Json> = Private::new("proven");
+pub(crate) const ROUTES: [&str; 2] = ["Service", "Ingress"];
+
+pub(crate) struct WorkloadRollout<'a> {
     pub cluster: &'a Cluster,
     pub service: &'a Name,
-    pub title: &'a str,
-    pub wanted: &'a Wanted,
+    pub title: String,
+    pub wanted: Wanted,
+    /// The ConfigMaps and Secrets that its pods mount.
+    pub contents: Vec<Wanted>,
+    /// Its Service, then its Ingresses.
+    pub routes: Vec<Wanted>,
     /// The last workload that became ready.
     pub proven: Option<Wanted>,
     pub predecessors: Vec<Predecessor>,
     pub run: &'a Run<'a>,
+    pub progress: Progress,
+}
+
+/// What each step of a rollout leaves for the later ones.
+#[derive(Default)]
+pub(crate) struct Progress {
+    marks: Outputs,
+    /// How many of the routes were applied before the workload.
+    early_routes: usize,
+    verdict: Option<Verdict>,
+    stand_in: Option<Arc<Json>>,
 }
 
 /// Whether it mounts a claim: one of the stack's volumes, or another by its `kube.pod`.
@@ -33,38 +54,83 @@ pub(crate) fn has_claim(workload: &Wanted) -> bool {
     claims_of(&workload.body["spec"]["template"]["spec"]).next().is_some()
 }
 
-impl Rollout<'_> {
-    /// `routes` lead to the new pods once those are ready. Gives the marks of all.
-    pub async fn carry_out(&self, routes: &[Wanted]) -> Result<Outputs> {
-        let (cluster, wanted, run) = (self.cluster, self.wanted, self.run);
-        let verdict = cluster.verdict(wanted, run).await?;
+#[async_trait]
+impl Rollout for WorkloadRollout<'_> {
+    async fn prepare(&mut self) -> Result<()> {
+        let (cluster, run) = (self.cluster, self.run);
+        // A Service that exists keeps its ports and its pods until the new ones are ready.
+        let service = &self.routes[0];
+        let is_new = cluster.claim(&service.served, &service.namespace, service.name(), run).await?.is_none();
+        let (early, late) = self.routes.split_at(usize::from(is_new));
+        let (mut marks, more) =
+            tokio::try_join!(cluster.ensure_all(&self.contents, run), cluster.ensure_all(early, run))?;
+        marks.extend(more);
+
+        let verdict = cluster.verdict(&self.wanted, run).await?;
         let stand_in = match &verdict {
-            Verdict::Immutable(old, _) if !is_leaving(old) && !has_claim(wanted) => {
-                Some(self.start_stand_in(routes).await?)
+            Verdict::Immutable(old, _) if !is_leaving(old) && !has_claim(&self.wanted) => {
+                Some(self.start_stand_in(late).await?)
             }
             _ => None,
         };
-        let replacing = async {
-            let to_stop = self.predecessors.iter().filter(|old| old.shares_data);
-            try_join_all(to_stop.map(|old| cluster.stop(old, run)).collect::<Vec<_>>()).await?;
-            self.apply(wanted, verdict).await
-        };
-        let live = match replacing.await {
-            Ok(live) => live,
-            Err(error) => return Err(self.back_out(error).await),
-        };
-        let mut marks = cluster.ensure_all(routes, run).await?;
-        marks.extend([wanted.mark(&live)]);
-        // Not in `ready`: a run that is stopped here must leave the op unfinished, or the next would not wait.
-        await_routes(run).await?;
-
-        let own = self.predecessors.iter().filter(|old| !old.is_another_ops).map(|old| (old.served(), &old.live));
-        for (served, old) in own.chain(stand_in.iter().map(|live| (wanted.served.clone(), live))).collect::<Vec<_>>() {
-            cluster.delete(&served, old, None, run).await?;
-        }
-        Ok(marks)
+        self.progress = Progress { marks, early_routes: early.len(), verdict: Some(verdict), stand_in };
+        Ok(())
     }
 
+    async fn stop_predecessors(&mut self) -> Result<()> {
+        let to_stop = self.predecessors.iter().filter(|old| old.shares_data);
+        try_join_all(to_stop.map(|old| self.cluster.stop(old, self.run)).collect::<Vec<_>>()).await.map(drop)
+    }
+
+    async fn start(&mut self) -> Result<()> {
+        let verdict = self.progress.verdict.take().unwrap_or(Verdict::Missing);
+        let live = self.apply(&self.wanted, verdict).await?;
+        self.progress.marks.extend([self.wanted.mark(&live)]);
+        Ok(())
+    }
+
+    async fn route(&mut self) -> Result<()> {
+        let marks = self.cluster.ensure_all(&self.routes[self.progress.early_routes..], self.run).await?;
+        self.progress.marks.extend(marks);
+        // Not in `ready`: a run that is stopped here must leave the op unfinished, or the next would not wait.
+        await_routes(self.run).await
+    }
+
+    async fn retire(&mut self) -> Result<Outputs> {
+        let (cluster, run) = (self.cluster, self.run);
+        let own = self.predecessors.iter().filter(|old| !old.is_another_ops).map(|old| (old.served(), &old.live));
+        let stand_in = self.progress.stand_in.iter().map(|live| (self.wanted.served.clone(), live));
+        for (served, old) in own.chain(stand_in).collect::<Vec<_>>() {
+            cluster.delete(&served, old, None, run).await?;
+        }
+        cluster.delete_all(&cluster.others_of_op(&ROUTES, &self.routes, run).await?, run).await?;
+        let marks = std::mem::take(&mut self.progress.marks);
+        Ok(marks.into_iter().chain([PROVEN.output(&self.wanted.body)]).collect())
+    }
+
+    /// The workload's controller finishes what was begun.
+    fn fallback(&self) -> Fallback {
+        Fallback::GoesOnAlone
+    }
+
+    async fn go_back(&mut self) -> Result<Previous> {
+        let (cluster, wanted, run) = (self.cluster, &self.wanted, self.run);
+        let proven = self.proven.as_ref().filter(|proven| proven.body != wanted.body);
+        if proven.is_none() && self.fallbacks().next().is_none() {
+            return cluster.give_back(&wanted.served, &wanted.path(), run).await;
+        }
+        run.progress("going back to the previous version");
+        let was_stopped = has_claim(wanted) && proven.is_some_and(|proven| proven.path() == wanted.path());
+        if !self.restore(proven).await? && !was_stopped {
+            return Ok(Previous::StillServing);
+        }
+        // It is back, even if this wait is interrupted.
+        drop(await_routes(run).await);
+        Ok(Previous::StartedAgain)
+    }
+}
+
+impl WorkloadRollout<'_> {
     /// A Deployment that cannot change in place has to go before its successor can have its name. So the new version
     /// first proves itself under another, and serves from there in the meantime.
     async fn start_stand_in(&self, routes: &[Wanted]) -> Result<Arc<Json>> {
@@ -75,10 +141,10 @@ impl Rollout<'_> {
         let stand_in = Wanted::at_home(&cluster.owner, body, run);
         let live = cluster.ensure(&stand_in, run).await?;
         if let Err(error) =
-            run.interruptible(cluster.await_ready(&stand_in.served, Arc::clone(&live), self.title, run)).await
+            run.interruptible(cluster.await_ready(&stand_in.served, Arc::clone(&live), &self.title, run)).await
         {
             cluster.begin_delete(&stand_in.served, &live, None).await?;
-            return Err(error.note("The previous version is still serving."));
+            return Err(Previous::StillServing.explain(error));
         }
         cluster.ensure_all(routes, run).await?;
         await_routes(run).await?;
@@ -87,7 +153,7 @@ impl Rollout<'_> {
 
     /// Carries out the verdict on a workload, and waits until that is ready.
     async fn apply(&self, workload: &Wanted, mut verdict: Verdict) -> Result<Arc<Json>> {
-        let (cluster, title, run) = (self.cluster, self.title, self.run);
+        let (cluster, title, run) = (self.cluster, &self.title, self.run);
         let mut stays_up = Duration::ZERO;
         match &verdict {
             Verdict::Unchanged(live) => stays_up = self.replace_crashing_pods(live).await?,
@@ -131,29 +197,9 @@ impl Rollout<'_> {
         self.predecessors.iter().filter(move |old| !has_handed_over(old))
     }
 
-    /// Otherwise a version that failed would keep restarting, and might go live later with nobody watching.
-    async fn back_out(&self, error: Error) -> Error {
-        let (cluster, wanted, run) = (self.cluster, self.wanted, self.run);
-        let proven = self.proven.as_ref().filter(|proven| proven.body != wanted.body);
-        if error.kind == ErrorKind::Interrupted || proven.is_none() && self.fallbacks().next().is_none() {
-            return cluster.give_back(error, &wanted.served, &wanted.path(), run).await;
-        }
-        run.progress("going back to the previous version");
-        let was_stopped = has_claim(wanted) && proven.is_some_and(|proven| proven.path() == wanted.path());
-        error.note(match self.restore(proven).await {
-            Ok(was_started) if was_started || was_stopped => {
-                // It is back, even if this wait is interrupted.
-                drop(await_routes(run).await);
-                "The previous version was started again, and is serving.".into()
-            }
-            Ok(_) => "The previous version is still serving.".into(),
-            Err(second) => format!("The previous version could not be brought back: {second}."),
-        })
-    }
-
     /// Gives whether anything had to be started.
     async fn restore(&self, proven: Option<&Wanted>) -> Result<bool> {
-        let (cluster, wanted, run) = (self.cluster, self.wanted, self.run);
+        let (cluster, wanted, run) = (self.cluster, &self.wanted, self.run);
         // The failed pod must be gone before another has its data. Within one workload, its controller sees to that.
         if proven.is_none_or(|proven| proven.path() != wanted.path()) {
             if let Some(failed) = cluster.still_of_op(&wanted.served, &wanted.namespace, wanted.name(), run).await? {

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures::future::try_join_all;
-use shipway_exec::{Error, Executor, Preview, Result, Run};
-use shipway_ops::workload::{check_service, differences};
-use shipway_schema::spec::{ServiceSpec, op_type};
-use shipway_schema::{Action, Impact, Json, Output, Outputs};
+use shipway_exec::{Detail, Error, Result, Run};
+use shipway_schema::Json;
+use shipway_schema::spec::ServiceSpec;
+use shipway_workload::service::{self, Exclusive, Observation, Rollout, ServiceDriver, title};
 
 use crate::adoption::cannot_adopt;
 use crate::api::is_leaving;
@@ -17,16 +17,12 @@ use crate::cluster::{annotation, annotation_of};
 use crate::handover::Predecessor;
 use crate::mirror::View;
 use crate::pods::keeps_crashing;
-use crate::rollout::{Rollout, has_claim};
+use crate::rollout::{PROVEN, ROUTES, WorkloadRollout, has_claim};
 use crate::verdict::{Verdict, Wanted};
 use crate::wait::Wait;
 use crate::workloads::{Made, Maker};
 
-pub(crate) struct EnsureService(pub Arc<Kube>);
-
-/// The output that holds the last workload that became ready.
-const PROVEN: &str = ".proven";
-const ROUTES: [&str; 2] = ["Service", "Ingress"];
+pub(crate) struct Services(pub Arc<Kube>);
 
 /// A workload's objects, marked as the op's.
 pub(crate) struct Objects {
@@ -53,15 +49,11 @@ impl Kube {
     }
 }
 
-fn title(spec: &ServiceSpec) -> String {
-    format!("service {:?}", spec.workload.name.as_str())
+fn proven(run: &Run<'_>) -> Option<Json> {
+    PROVEN.read(run.recorded_outputs())
 }
 
-fn proven<'r>(run: &Run<'r>) -> Option<&'r Json> {
-    Some(&run.recorded_outputs()?.get(PROVEN)?.value)
-}
-
-impl EnsureService {
+impl Services {
     async fn objects(&self, spec: &ServiceSpec, run: &Run<'_>) -> Result<Objects> {
         self.0.make(run, |maker| maker.service(spec)).await
     }
@@ -106,85 +98,74 @@ impl EnsureService {
     }
 }
 
-fn succession(old: &Predecessor, new: &Wanted) -> String {
-    if old.is_another_ops {
-        format!("takes over from {}", annotation_of(&old.live, annotation::OP))
+fn as_predecessor(old: &Predecessor, new: &Wanted) -> service::Predecessor {
+    let detail = if old.is_another_ops {
+        Detail::TakesOverFrom(annotation_of(&old.live, annotation::OP).to_owned())
     } else {
-        format!("{} is replaced by {}", old.title(), new.title())
+        Detail::Text(format!("{} is replaced by {}", old.title(), new.title()))
+    };
+    service::Predecessor {
+        detail,
+        strategy: Some(Exclusive { storage: old.shares_data, ..Exclusive::default() }.strategy()),
     }
 }
 
 #[async_trait]
-impl Executor for EnsureService {
-    type Spec = ServiceSpec;
-    const OP_TYPE: &'static str = op_type::ENSURE_SERVICE;
-
-    async fn preview(&self, spec: &ServiceSpec, run: &Run<'_>) -> Result<Preview> {
-        check_service(spec, run)?;
+impl ServiceDriver for Services {
+    async fn observe(&self, spec: &ServiceSpec, run: &Run<'_>) -> Result<Observation> {
         let (cluster, Objects { contents, workload, routes }) = (&self.0.main, self.objects(spec, run).await?);
         let has_stale_routes = !cluster.others_of_op(&ROUTES, &routes, run).await?.is_empty();
         let all: Vec<_> = [workload].into_iter().chain(routes).chain(contents).collect();
         let (workload, mut survey) = (&all[0], self.survey(&all, run).await?);
         let mut predecessors = cluster.predecessors(workload, spec.workload.name.as_str(), run).await?;
-        let is_crashing = self.is_crashing(workload).await?;
-        let is_settled = !survey.is_changed && !has_stale_routes && !is_crashing && !run.is_unfinished();
         // One that has left the stack and has been stopped already only waits to be removed.
         predecessors.retain(|old| !old.is_another_ops || old.live["spec"]["replicas"] != 0);
+        let is_crashing = self.is_crashing(workload).await?;
 
-        let mut preview = if is_settled && predecessors.is_empty() {
-            survey.marks.insert(PROVEN.into(), Output::plain(workload.body.clone()));
-            Preview::unchanged(std::mem::take(&mut survey.marks))
-        } else if !run.was_deployed() {
-            Preview::new(Action::Create).details(&survey.details)
-        } else {
-            survey.missing.retain(|title| predecessors.is_empty() || *title != workload.title());
-            let causes = [
-                differences(run),
-                survey.drift(),
-                Vec::from_iter(is_crashing.then(|| "a pod keeps crashing".into())),
-                Vec::from_iter(run.is_unfinished().then(|| "its last deploy did not finish".into())),
-            ];
-            Preview::new(Action::Update).details(causes.into_iter().find(|told| !told.is_empty()).unwrap_or_default())
-        };
-        if preview.action != Action::None {
-            let in_place = if spec.workload.has_volume() { Impact::Downtime } else { Impact::RollingRestart };
-            let in_place = self.restarts(workload, &survey, run).await?.then_some(in_place);
-            let of = |old: &Predecessor| if old.shares_data { Impact::Downtime } else { Impact::RollingRestart };
-            preview.impact = predecessors.iter().map(of).chain(in_place).max();
-            preview.details.extend(predecessors.iter().map(|old| succession(old, workload)));
+        survey.missing.retain(|title| predecessors.is_empty() || *title != workload.title());
+        let mut faults = survey.drift();
+        if faults.is_empty() && is_crashing {
+            faults.push("a pod keeps crashing".into());
         }
+        let restarts = survey.is_changed && self.restarts(workload, &survey, run).await?;
+        let strategy = Exclusive { storage: spec.workload.has_volume(), ..Exclusive::default() }.strategy();
+        let mut notes = Vec::new();
         if spec.ports.values().any(|port| port.publish.is_some()) {
-            preview.notes.push("on a cluster, `publish` is the local port of `shipway forward`".into());
+            notes.push("on a cluster, `publish` is the local port of `shipway forward`".into());
         }
-        Ok(preview)
+        Ok(Observation {
+            matches_spec: !survey.is_changed && !has_stale_routes && !is_crashing,
+            faults,
+            gaps: Vec::new(),
+            adoptions: survey.details.into_iter().map(Detail::Text).collect(),
+            replacement: restarts.then_some(strategy),
+            predecessors: predecessors.iter().map(|old| as_predecessor(old, workload)).collect(),
+            consequences: Vec::new(),
+            outputs: survey.marks.into_iter().chain([PROVEN.output(&workload.body)]).collect(),
+            notes,
+        })
     }
 
-    async fn execute(&self, spec: &ServiceSpec, run: &Run<'_>) -> Result<Outputs> {
+    async fn rollout<'a>(&'a self, spec: &'a ServiceSpec, run: &'a Run<'a>) -> Result<Box<dyn Rollout + 'a>> {
         let (cluster, service) = (&self.0.main, &spec.workload.name);
         let Objects { contents, workload, routes } = self.objects(spec, run).await?;
-        // A Service that exists keeps its ports and its pods until the new ones are ready.
-        let is_new = cluster.claim(&routes[0].served, &routes[0].namespace, routes[0].name(), run).await?.is_none();
-        let (early, late) = routes.split_at(usize::from(is_new));
-        let (mut marks, more) = tokio::try_join!(cluster.ensure_all(&contents, run), cluster.ensure_all(early, run))?;
-        marks.extend(more);
         let proven = proven(run).filter(|_| run.was_deployed());
-        let rollout = Rollout {
+        Ok(Box::new(WorkloadRollout {
             cluster,
             service,
-            title: &title(spec),
-            wanted: &workload,
-            proven: proven.map(|body| Wanted::at_home(&cluster.owner, body.clone(), run)),
+            title: title(spec),
             predecessors: cluster.predecessors(&workload, service.as_str(), run).await?,
+            wanted: workload,
+            contents,
+            routes,
+            proven: proven.map(|body| Wanted::at_home(&cluster.owner, body, run)),
             run,
-        };
-        marks.extend(rollout.carry_out(late).await?);
-        marks.insert(PROVEN.into(), Output::plain(workload.body.clone()));
-        cluster.delete_all(&cluster.others_of_op(&ROUTES, &routes, run).await?, run).await?;
-        Ok(marks)
+            progress: Default::default(),
+        }))
     }
 
     /// A rollout ends only when its pods are ready. A workload that was there already is asked again.
-    async fn ready(&self, spec: &ServiceSpec, run: &Run<'_>) -> Result<()> {
+    async fn confirm(&self, spec: &ServiceSpec, run: &Run<'_>) -> Result<()> {
         if run.was_executed() {
             return Ok(());
         }
@@ -199,7 +180,8 @@ impl Executor for EnsureService {
         let (cluster, Objects { workload, routes, .. }) = (&self.0.main, self.objects(spec, run).await?);
         cluster.look_again();
         let (title, route) = (title(spec), &routes[0]);
-        let deployed = proven(run).filter(|_| run.is_held()).unwrap_or(&workload.body);
+        let held = if run.is_held() { proven(run) } else { None };
+        let deployed = held.as_ref().unwrap_or(&workload.body);
         let (found, ()) = tokio::try_join!(
             cluster.find(&route.served, &route.namespace, route.name(), View::Own),
             cluster.recheck(deployed, &workload.namespace, &title, run)
@@ -209,7 +191,7 @@ impl Executor for EnsureService {
         })
     }
 
-    async fn delete(&self, _: &ServiceSpec, run: &Run<'_>) -> Result<()> {
+    async fn remove(&self, run: &Run<'_>) -> Result<()> {
         let cluster = &self.0.main;
         let kinds = ["Deployment", "StatefulSet", ROUTES[0], ROUTES[1]];
         cluster.delete_all(&cluster.others_of_op(&kinds, &[], run).await?, run).await

@@ -4,7 +4,8 @@ use std::collections::HashSet;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use shipway_exec::Result;
-use shipway_schema::{Json, Presence, State};
+use shipway_schema::Json;
+use shipway_state::{Presence, State};
 
 use crate::api::name;
 use crate::cluster::{Cluster, label, label_of, role};

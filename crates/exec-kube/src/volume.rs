@@ -6,11 +6,12 @@ use std::time::{Duration, Instant};
 use async_trait::async_trait;
 use shipway_exec::{Error, Executor, Permit, Preview, Result, Run};
 use shipway_schema::spec::{VolumeSpec, op_type, output};
-use shipway_schema::{Action, Json, Output, Outputs, Retention};
+use shipway_schema::{Action, Detail, Json, Kind, Output, Outputs};
+use shipway_state::Retention;
 
 use crate::api::{is_leaving, name, namespace, uid};
 use crate::apply::rejected;
-use crate::cluster::{Cluster, annotation, annotation_of};
+use crate::cluster::{Cluster, op_of};
 use crate::kinds::Served;
 use crate::mirror::View;
 use crate::pods::{claims_of, has_ended};
@@ -65,7 +66,7 @@ impl Executor for EnsureVolume {
                 Preview::new(Action::Update).details(details).outputs(outputs(&wanted, &live))
             }
             _ => Preview::new(Action::Create)
-                .details(run.was_deployed().then_some("it was removed, and its data with it; a new one starts empty"))
+                .with(run.was_deployed().then_some(Detail::DataWasLost))
                 .outputs([(output::NAME.into(), Output::plain(spec.name.as_str()))].into()),
         })
     }
@@ -79,7 +80,7 @@ impl Executor for EnsureVolume {
         let served = Served::known("PersistentVolumeClaim");
         // Not by its op, which a claim of a replaced resource still has under the old name.
         let live = self.0.find(&served, &self.0.owner.home, spec.name.as_str(), View::Own).await?;
-        match live.filter(|live| !annotation_of(live, annotation::OP).starts_with("manifests.")) {
+        match live.filter(|live| op_of(live).kind() != Some(Kind::Manifests)) {
             Some(live) => self.0.delete_claim(&live, &run.permit()?, run).await,
             None => Ok(()),
         }

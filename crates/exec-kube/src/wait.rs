@@ -8,6 +8,7 @@ use futures::future::{select_all, try_join_all};
 use shipway_exec::{Error, Result, Run};
 use shipway_readiness::{Trouble, Verdict as Readiness, trouble};
 use shipway_schema::Json;
+use shipway_workload::crash::survive;
 use tokio::sync::watch;
 
 use crate::api::{ReplyExt, is_leaving, items, name, text, uid};
@@ -294,12 +295,7 @@ impl Cluster {
                     while crashes < crash.count {
                         crashes = (crashes + 1).max(crash.count - 1);
                         let error = self.crashed(title, pod, &crash, " before it was ready").await;
-                        if tries.crashes() == 0 {
-                            run.warn(format!("{error}; starting it again"), &error.log);
-                        }
-                        if !tries.try_again().await {
-                            return Err(Unready::Failed(error));
-                        }
+                        survive(error, &mut tries, run).await.map_err(Unready::Failed)?;
                     }
                     why = format!("exited with code {}; waiting to start it again", crash.code);
                 }

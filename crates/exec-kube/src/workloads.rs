@@ -3,10 +3,10 @@
 use data_encoding::BASE64;
 use serde_json::json;
 use shipway_exec::{Error, Result};
-use shipway_ops::workload::STAYS_UP;
 use shipway_ops::{RuntimeConfig, VCS_FILE};
 use shipway_schema::spec::{Ingress, JobSpec, PortSpec, ProbeSpec, ServiceSpec, VolumeSpec, WorkloadSpec};
 use shipway_schema::{Json, Name, reveal};
+use shipway_workload::crash::{STAYS_UP, must_stay_up};
 
 use crate::api::items;
 use crate::cluster::{Owner, label, role};
@@ -106,7 +106,7 @@ impl Maker<'_> {
         let (template, contents) = self.template(workload, role::SERVICE, &main, drain)?;
         let selector =
             json!({ label::DEPLOYMENT: self.owner.deployment.id(), label::NAME: name, label::ROLE: role::SERVICE });
-        let stays_up = spec.ready.is_none() || !workload.sidecars.is_empty();
+        let stays_up = must_stay_up(spec.ready.is_some(), !workload.sidecars.is_empty());
         let common = json!({
             "replicas": spec.replicas,
             "selector": { "matchLabels": selector },

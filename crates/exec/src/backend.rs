@@ -2,27 +2,29 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::pin::Pin;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use bytes::Bytes;
-use futures::future::BoxFuture;
 use futures::stream::BoxStream;
-use serde::{Deserialize, Serialize};
 use shipway_policy::Holding;
 use shipway_schema::stack::Place;
-use shipway_schema::{Deployment, Json, OpId, Plan, Record, Secret, State};
-use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::sync::watch;
+use shipway_schema::{Capabilities, Deployment, Json, OpId, Plan, SecretValues};
+use shipway_state::{Record, State};
 
-use crate::{Error, Result, Sites};
+use crate::{
+    Error, ExecRequest, ExecSession, Holder, Lock, LogLine, LogRequest, Result, Sites, Store, Tunnel, WorkloadStatus,
+};
 
 /// A kind of place to deploy to.
 #[async_trait]
 pub trait Target: Send + Sync {
     /// What `target:` says, and the key of its blocks.
     fn name(&self) -> &'static str;
+
+    /// What it can do beyond services and jobs, which settings it needs, and which of its keys are harmless.
+    fn capabilities(&self) -> Capabilities {
+        Capabilities::default()
+    }
 
     /// The JSON Schema of its block on a container.
     fn container_schema(&self) -> Json;
@@ -38,13 +40,8 @@ pub trait Target: Send + Sync {
     }
 
     /// The plan as documents for other tools, made without reaching the target.
-    fn render(
-        &self,
-        _connection: &Connection,
-        _plan: &Plan,
-        _secrets: Option<&BTreeMap<String, Option<Secret>>>,
-    ) -> Result<Rendered> {
-        Err(Error::refused(format!("the target {} has nothing to render", self.name())).hint("add --target kube"))
+    fn render(&self, _connection: &Connection, _plan: &Plan, _secrets: Option<&SecretValues>) -> Result<Rendered> {
+        Err(Error::refused(format!("the target {} has nothing to render", self.name())))
     }
 }
 
@@ -126,105 +123,4 @@ pub trait Backend: Store {
     async fn tunnel(&self, _service: &str, _port: u16) -> Result<Box<dyn Tunnel>> {
         Err(Error::refused(format!("{} forwards no ports", self.describe())))
     }
-}
-
-pub trait Tunnel: AsyncRead + AsyncWrite + Send + Unpin {}
-
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Tunnel for T {}
-
-/// Numbered pieces of bytes in two slots. A write may be cut short; the journal knows how to read what is left.
-#[async_trait]
-pub trait Store: Send + Sync {
-    async fn read(&self) -> Result<Vec<Stored>>;
-
-    /// Stores one piece. Piece 0 replaces all that its slot held.
-    async fn write(&self, piece: Stored) -> Result<()>;
-
-    /// Fails if this run has lost the lock, as one that was suspended may have.
-    async fn confirm_lock(&self) -> Result<()> {
-        Ok(())
-    }
-}
-
-#[derive(Clone)]
-pub struct Stored {
-    /// 0 or 1.
-    pub slot: u8,
-    pub number: u32,
-    pub bytes: Vec<u8>,
-}
-
-/// Who runs a deploy.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Holder {
-    pub user: String,
-    pub host: String,
-    /// Equal for runs that can see each other's processes.
-    pub machine: String,
-    pub pid: u32,
-    pub since: String,
-}
-
-impl std::fmt::Display for Holder {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}@{} (process {}) since {}", self.user, self.host, self.pid, self.since)
-    }
-}
-
-#[async_trait]
-pub trait Lock: Send + Sync {
-    /// Ends if another run may have taken the lock.
-    async fn lost(&self);
-
-    async fn release(self: Box<Self>) -> Result<()>;
-}
-
-#[derive(Debug, Clone, Serialize)]
-pub struct WorkloadStatus {
-    pub name: String,
-    pub replicas: Vec<Replica>,
-}
-
-#[derive(Debug, Clone, Serialize)]
-pub struct Replica {
-    /// Its name in the target.
-    pub name: String,
-    /// `running`, `restarting`, `completed`, `failed`, `stopped` and the like.
-    pub state: String,
-    /// The target's own words.
-    pub detail: String,
-    pub image: String,
-    /// For each port that can be reached from this machine, its address.
-    pub published: BTreeMap<u16, String>,
-}
-
-#[derive(Debug, Clone)]
-pub struct LogRequest {
-    /// Services and jobs. None means all.
-    pub names: Vec<String>,
-    pub follow: bool,
-    pub tail: Option<usize>,
-}
-
-#[derive(Debug, Clone)]
-pub struct LogLine {
-    /// The service or job, with the replica or container where it has several.
-    pub source: String,
-    pub text: String,
-}
-
-pub struct ExecRequest {
-    pub name: String,
-    pub command: Vec<String>,
-    /// The terminal's columns and rows, if the command should have a terminal.
-    pub terminal: Option<watch::Receiver<(u16, u16)>>,
-}
-
-/// A command that runs in a service's container.
-pub struct ExecSession {
-    pub input: Pin<Box<dyn AsyncWrite + Send>>,
-    /// Bytes, and whether they are from standard error.
-    pub output: BoxStream<'static, Result<(Bytes, bool)>>,
-    /// Await it after the output has ended.
-    pub exit_code: BoxFuture<'static, Result<i32>>,
 }

@@ -5,8 +5,6 @@ use std::fmt;
 
 use shipway_schema::{Json, Resolved, UNKNOWN};
 
-use crate::redact::holds_secret;
-
 /// One value that was added, removed or changed.
 #[derive(Clone)]
 pub struct Difference {
@@ -36,6 +34,16 @@ impl Difference {
     pub fn texts(&self) -> Option<(&str, &str)> {
         self.before.as_ref()?.as_str().zip(self.after.as_ref()?.as_str())
     }
+}
+
+/// Whether a resolved value holds secret text anywhere.
+fn holds_secret(value: &Json) -> bool {
+    Resolved::hidden(value).is_some()
+        || match value {
+            Json::Array(items) => items.iter().any(holds_secret),
+            Json::Object(fields) => fields.values().any(holds_secret),
+            _ => false,
+        }
 }
 
 fn fields(value: Option<&Json>) -> Option<&serde_json::Map<String, Json>> {

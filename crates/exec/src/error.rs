@@ -8,6 +8,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Error {
     pub kind: ErrorKind,
+    pub reason: Reason,
     pub message: String,
     /// The last lines that the failed program printed.
     pub log: Vec<String>,
@@ -24,9 +25,38 @@ pub enum ErrorKind {
     Interrupted,
 }
 
+/// Why something failed or was refused, where a caller acts on that. Code decides by this, and never by the message.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Reason {
+    /// One that nothing treats apart.
+    Other,
+    /// Another run has the deployment's lock.
+    Locked,
+    /// This run had the lock, and has lost it.
+    LockLost,
+    /// Two packages want different versions of a third.
+    PackageConflict,
+    /// All packages are empty for this target and variant.
+    NothingToDeploy,
+    /// It takes an engine on this machine, and there is none.
+    NoLocalEngine,
+    /// A preview tried to look inside the deployment before what its op needs is there.
+    NotDeployedYet,
+    /// A container or a program ended with this code.
+    Exited(i32),
+}
+
 impl Error {
     pub fn failed(message: impl Into<String>) -> Self {
-        Self { kind: ErrorKind::Failed, message: message.into(), log: Vec::new(), notes: Vec::new(), hint: None }
+        Self {
+            kind: ErrorKind::Failed,
+            reason: Reason::Other,
+            message: message.into(),
+            log: Vec::new(),
+            notes: Vec::new(),
+            hint: None,
+        }
     }
 
     pub fn refused(message: impl Into<String>) -> Self {
@@ -35,6 +65,14 @@ impl Error {
 
     pub fn interrupted() -> Self {
         Self { kind: ErrorKind::Interrupted, ..Self::failed("interrupted") }
+    }
+
+    pub fn because(self, reason: Reason) -> Self {
+        Self { reason, ..self }
+    }
+
+    pub fn is_interruption(&self) -> bool {
+        self.kind == ErrorKind::Interrupted
     }
 
     pub fn with_log(self, log: Vec<String>) -> Self {

@@ -32,6 +32,8 @@ pub enum Event {
     Warning {
         op: OpId,
         text: String,
+        /// Whether `text` says which op it is about.
+        names_op: bool,
         log: Vec<String>,
     },
     Finished {

@@ -3,7 +3,8 @@
 use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
-use shipway_schema::{Action, Impact, Outputs, Retention};
+use shipway_schema::{Action, Detail, Impact, Outputs};
+use shipway_state::Retention;
 
 use crate::{Result, Run};
 
@@ -50,6 +51,10 @@ pub trait Executor: Send + Sync + 'static {
     /// The outputs that a stack may refer to, as `${ops.NAME.OUTPUT}`.
     const OUTPUTS: &'static [&'static str] = &[];
 
+    /// Set it if all that the executor does goes through [`Run::container`] and [`Run::tunnel`], whatever its spec says.
+    /// A package that is not trusted may then use the op type, and so may the controller.
+    const STAYS_INSIDE: bool = false;
+
     /// What outlives the op's place in the stack.
     fn retention(&self, _spec: &Self::Spec) -> Retention {
         Retention::Nothing
@@ -84,6 +89,8 @@ pub trait Executor: Send + Sync + 'static {
     }
 
     /// Removes what the op made, or began to make. That it is gone already is no error.
+    ///
+    /// Where an entry of `ops` failed with a new spec, this is called for that one and then for the one that was applied.
     async fn delete(&self, _spec: &Self::Spec, _run: &Run<'_>) -> Result<()> {
         Ok(())
     }
@@ -93,7 +100,7 @@ pub trait Executor: Send + Sync + 'static {
 #[derive(Debug, Clone)]
 pub struct Preview {
     pub action: Action,
-    pub details: Vec<String>,
+    pub details: Vec<Detail>,
     pub impact: Option<Impact>,
     /// Why executing would delete data. The run is then refused, unless [`Run::permit`] gives leave.
     pub loss: Option<String>,
@@ -130,8 +137,14 @@ impl Preview {
         }
     }
 
-    pub fn details(mut self, details: impl IntoIterator<Item = impl ToString>) -> Self {
-        self.details.extend(details.into_iter().map(|detail| detail.to_string()));
+    /// Adds details in the executor's own words.
+    pub fn details(self, details: impl IntoIterator<Item = impl ToString>) -> Self {
+        self.with(details.into_iter().map(|detail| Detail::Text(detail.to_string())))
+    }
+
+    /// Adds details that Shipway has words for.
+    pub fn with(mut self, details: impl IntoIterator<Item = Detail>) -> Self {
+        self.details.extend(details);
         self
     }
 

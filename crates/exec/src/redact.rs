@@ -8,7 +8,8 @@ use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use shipway_schema::{Digest, Filter, Json, Outputs, Resolved, Secret, State};
+use shipway_schema::{Digest, Filter, Json, Outputs, Secret, SecretValues};
+use shipway_state::State;
 
 /// Anything shorter would mask parts of ordinary words, and so give itself away.
 const SHORTEST: usize = 4;
@@ -79,6 +80,10 @@ impl Redactor {
         }
     }
 
+    pub fn add_values(&self, secrets: &SecretValues) {
+        secrets.values().flatten().for_each(|secret| self.add(secret.expose()));
+    }
+
     pub fn add_outputs(&self, outputs: &Outputs) {
         outputs.values().filter(|output| output.secret).for_each(|output| self.add(&output.expose()));
     }
@@ -94,6 +99,11 @@ impl Redactor {
     pub fn finds_secret(&self, text: &str) -> bool {
         let known = self.known();
         !known.find(text).is_empty() || !known.find(&without_colours(text)).is_empty()
+    }
+
+    /// How many bytes the longest secret in `text` has.
+    pub(crate) fn longest_secret_in(&self, text: &str) -> usize {
+        self.known().find(text).iter().map(Range::len).max().unwrap_or_default()
     }
 
     /// Colour codes are dropped too: one could split a secret that is whole again once it is shown.
@@ -114,16 +124,6 @@ fn without_colours(text: &str) -> Cow<'_, str> {
         return text.into();
     }
     anstream::adapter::strip_str(&text.replace(CSI, "\x1b[")).to_string().into()
-}
-
-/// Whether a resolved value holds secret text anywhere.
-pub(crate) fn holds_secret(value: &Json) -> bool {
-    Resolved::hidden(value).is_some()
-        || match value {
-            Json::Array(items) => items.iter().any(holds_secret),
-            Json::Object(fields) => fields.values().any(holds_secret),
-            _ => false,
-        }
 }
 
 #[cfg(test)]

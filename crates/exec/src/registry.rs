@@ -4,23 +4,24 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use serde::Deserialize;
-use shipway_schema::spec::OpType;
-use shipway_schema::{Op, Outputs, Retention, Site};
+use shipway_schema::{Op, OpType, Outputs, Site};
+use shipway_state::Retention;
 
-use crate::{Error, Executor, Preview, Result, Run};
+use crate::spec::read_spec;
+use crate::{Error, Executor, Inside, Preview, Result, Run};
 
 /// The executors of one site.
 #[derive(Default, Clone)]
 pub struct Registry(BTreeMap<&'static str, Arc<dyn AnyExecutor>>);
 
 impl Registry {
+    /// Takes the place of an executor that serves the same type.
     pub fn register<E: Executor>(&mut self, executor: E) -> &mut Self {
         self.0.insert(E::OP_TYPE, Arc::new(executor));
         self
     }
 
-    /// Adds all of `other`'s executors, in the place of those that serve the same types.
+    /// Registers all of `other`'s executors.
     pub fn extend(&mut self, other: &Self) {
         self.0.extend(other.0.clone());
     }
@@ -30,26 +31,41 @@ impl Registry {
     }
 }
 
+/// The executors of each site, and their way into the deployment.
 #[derive(Default, Clone)]
-pub struct Sites(BTreeMap<Site, Registry>);
+pub struct Sites {
+    registries: BTreeMap<Site, Registry>,
+    inside: Option<Arc<dyn Inside>>,
+}
 
 impl Sites {
+    /// Without `inside`, no provider's step can run in a container.
+    pub fn new(inside: Arc<dyn Inside>) -> Self {
+        Self { registries: BTreeMap::new(), inside: Some(inside) }
+    }
+
     pub fn at(&mut self, site: Site) -> &mut Registry {
-        self.0.entry(site).or_default()
+        self.registries.entry(site).or_default()
     }
 
     pub async fn observe(&self) -> Result<()> {
-        let executors = self.0.values().flat_map(|registry| registry.0.values());
-        futures::future::try_join_all(executors.map(|executor| executor.observe())).await.map(drop)
+        let executors = self.registries.values().flat_map(|registry| registry.0.values());
+        futures::future::try_join_all(executors.map(|executor| executor.observe())).await?;
+        Ok(())
+    }
+
+    pub(crate) fn inside(&self) -> Option<&dyn Inside> {
+        self.inside.as_deref()
     }
 
     pub(crate) fn executor(&self, op: &Op) -> Result<&dyn AnyExecutor> {
-        let registry = self.0.get(&op.site);
-        registry.and_then(|registry| registry.0.get(op.op_type.as_str())).map(Arc::as_ref).ok_or_else(|| {
-            let known: Vec<_> = registry.into_iter().flat_map(|registry| registry.0.keys().copied()).collect();
-            Error::refused(format!("{} has the op type {:?}, which no executor here serves", op.id, op.op_type))
-                .hint(format!("the registered types are: {}", known.join(", ")))
-        })
+        let registry = self.registries.get(&op.site);
+        if let Some(executor) = registry.and_then(|registry| registry.0.get(op.op_type.as_str())) {
+            return Ok(executor.as_ref());
+        }
+        let known: Vec<_> = registry.into_iter().flat_map(|registry| registry.0.keys().copied()).collect();
+        Err(Error::refused(format!("{} has the op type {:?}, which no executor here serves", op.id, op.op_type))
+            .hint(format!("the registered types are: {}", known.join(", "))))
     }
 }
 
@@ -67,19 +83,14 @@ pub(crate) trait AnyExecutor: Send + Sync {
     async fn delete(&self, run: &Run<'_>) -> Result<()>;
 }
 
-fn spec<E: Executor>(run: &Run<'_>) -> Result<E::Spec> {
-    let refuse = |error| Error::refused(format!("the spec of {} is not one for {}: {error}", run.op().id, E::OP_TYPE));
-    E::Spec::deserialize(run.spec()).map_err(refuse)
-}
-
 #[async_trait]
 impl<E: Executor> AnyExecutor for E {
     fn op_type(&self) -> OpType {
-        OpType::of::<E::Spec>(E::OUTPUTS)
+        OpType { is_contained: E::STAYS_INSIDE, ..OpType::of::<E::Spec>(E::OUTPUTS) }
     }
 
     fn retention(&self, run: &Run<'_>) -> Result<Retention> {
-        Ok(Executor::retention(self, &spec::<E>(run)?))
+        Ok(Executor::retention(self, &read_spec(run)?))
     }
 
     async fn observe(&self) -> Result<()> {
@@ -87,26 +98,26 @@ impl<E: Executor> AnyExecutor for E {
     }
 
     async fn preview(&self, run: &Run<'_>) -> Result<Preview> {
-        Executor::preview(self, &spec::<E>(run)?, run).await
+        run.unless_folder_was_missed(Executor::preview(self, &read_spec(run)?, run).await)
     }
 
     async fn execute(&self, run: &Run<'_>) -> Result<Outputs> {
-        Executor::execute(self, &spec::<E>(run)?, run).await
+        run.unless_folder_was_missed(Executor::execute(self, &read_spec(run)?, run).await)
     }
 
     async fn ready(&self, run: &Run<'_>) -> Result<()> {
-        Executor::ready(self, &spec::<E>(run)?, run).await
+        run.unless_folder_was_missed(Executor::ready(self, &read_spec(run)?, run).await)
     }
 
     async fn recheck(&self, run: &Run<'_>) -> Result<()> {
-        Executor::recheck(self, &spec::<E>(run)?, run).await
+        run.unless_folder_was_missed(Executor::recheck(self, &read_spec(run)?, run).await)
     }
 
     async fn has_succeeded(&self, run: &Run<'_>) -> Result<bool> {
-        Executor::has_succeeded(self, &spec::<E>(run)?, run).await
+        run.unless_folder_was_missed(Executor::has_succeeded(self, &read_spec(run)?, run).await)
     }
 
     async fn delete(&self, run: &Run<'_>) -> Result<()> {
-        Executor::delete(self, &spec::<E>(run)?, run).await
+        run.unless_folder_was_missed(Executor::delete(self, &read_spec(run)?, run).await)
     }
 }

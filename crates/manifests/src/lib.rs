@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use shipway_schema::Kind;
 use shipway_schema::manifest::{ManifestSource, Manifests, Object};
 use shipway_schema::{Json, Located, Name, OpId, Problem, Secret, Sources};
 use walkdir::WalkDir;
@@ -121,6 +122,12 @@ pub fn recognize(path: &Path) -> Option<&'static str> {
         () if has(&["Chart.yaml"]) => Some("helm"),
         () => Some("path"),
     }
+}
+
+/// The entry that a secret of this name was set aside from, if it is text of a Secret among manifests.
+pub fn entry_of_secret(name: &str) -> Option<OpId> {
+    let id = OpId::from(name);
+    (id.kind() == Some(Kind::Manifests) && !id.is_entry()).then(|| id.entry_id())
 }
 
 #[cfg(test)]

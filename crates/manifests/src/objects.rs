@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use data_encoding::BASE64;
+use shipway_schema::Mistake;
 use shipway_schema::manifest::{Hole, Manifests, Object, Piece};
 use shipway_schema::{Json, OpId, Part, Problem, Secret, Span, Template};
 use shipway_yaml::{Limits, Node, Value};
@@ -57,7 +58,7 @@ impl Reader<'_> {
         self.problems.extend(problems.into_iter().map(|mut problem| {
             let before = &text[..text.floor_char_boundary(problem.span.bytes().start)];
             if !problem.message.starts_with(file) {
-                if veil.is_some() && problem.message.contains("YAML tag") {
+                if veil.is_some() && problem.mistake == Mistake::YamlTag {
                     problem.message = "a value that starts with ! needs quotes".into();
                 }
                 let document = before

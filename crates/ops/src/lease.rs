@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
 use rustix::process::{Pid, test_kill_process};
-use shipway_exec::{Error, Holder, Lock, Result};
+use shipway_exec::{Error, Holder, Lock, Reason, Result};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -53,10 +53,11 @@ pub fn held_by(holder: Option<&Holder>) -> Error {
     let who = holder.map_or_else(|| "another run".to_owned(), Holder::to_string);
     Error::refused(format!("the deployment is locked by {who}"))
         .hint("wait for that run. If it has died, its lock frees itself within 30 s")
+        .because(Reason::Locked)
 }
 
 pub fn lost() -> Error {
-    Error::failed("this run lost the deployment's lock, and stopped").hint("run it again")
+    Error::failed("this run lost the deployment's lock, and stopped").hint("run it again").because(Reason::LockLost)
 }
 
 /// A lock in a target, as its holder sees it.

@@ -5,15 +5,14 @@ use std::os::unix::fs::PermissionsExt;
 use std::process::Stdio;
 
 use futures::{FutureExt, StreamExt};
-use shipway_exec::{Error, Result, ResultExt, Run};
+use shipway_exec::{Ended, Error, OneOffCall, REQUEST_VARIABLE, RESULT_LIMIT, RESULT_VARIABLE, Result, ResultExt, Run};
 use shipway_schema::Tree;
 use shipway_schema::spec::STEP_FILES_FOLDER;
 
 use crate::lines::Tail;
 use crate::tether::{Tether, printed_by};
-use crate::{RESULT_LIMIT, StepCall, Stepped};
 
-pub(crate) async fn run_step(call: StepCall<'_>, run: &Run<'_>) -> Result<Stepped> {
+pub(crate) async fn run_step(call: &OneOffCall<'_>, run: &Run<'_>) -> Result<Ended> {
     // Only its owner can enter it.
     let folder = tempfile::Builder::new()
         .permissions(PermissionsExt::from_mode(0o700))
@@ -27,7 +26,7 @@ pub(crate) async fn run_step(call: StepCall<'_>, run: &Run<'_>) -> Result<Steppe
             .cannot("write a step's files")?;
     }
     let moved = |text: &str| text.replace(STEP_FILES_FOLDER, &files.to_string_lossy());
-    std::fs::write(&request, moved(&call.request)).cannot("write a step's request")?;
+    std::fs::write(&request, moved(call.request)).cannot("write a step's request")?;
 
     let words: Vec<_> = call.container.entrypoint.iter().flatten().map(|word| moved(word.expose())).collect();
     let program = words
@@ -39,7 +38,7 @@ pub(crate) async fn run_step(call: StepCall<'_>, run: &Run<'_>) -> Result<Steppe
         .args(words.iter().skip(1))
         .current_dir(run.folder())
         .envs(call.container.env.iter().map(|(name, value)| (name, moved(value.expose()))));
-    command.env("SHIPWAY_REQUEST", request).env("SHIPWAY_RESULT", &result);
+    command.env(REQUEST_VARIABLE, request).env(RESULT_VARIABLE, &result);
     let started = Tether::spawn(command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()));
     let (mut child, tether) = started
         .cannot(format!("run {} for {}", program.display(), call.title))
@@ -75,5 +74,9 @@ pub(crate) async fn run_step(call: StepCall<'_>, run: &Run<'_>) -> Result<Steppe
     };
     let mut bytes = Vec::new();
     let read = std::fs::File::open(result).and_then(|file| file.take(RESULT_LIMIT as u64 + 1).read_to_end(&mut bytes));
-    Ok(Stepped { ending: ending.map_err(|error| error.with_log(tail.lines())), result: read.ok().map(|_| bytes) })
+    Ok(Ended {
+        output: Vec::new(),
+        ending: ending.map_err(|error| error.with_log(tail.lines())),
+        result: read.ok().map(|_| bytes),
+    })
 }

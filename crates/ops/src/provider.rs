@@ -1,56 +1,23 @@
 //! The provider protocol: the request that a step reads, the result that it writes, and when it runs.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use async_trait::async_trait;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
-use shipway_exec::{Error, Executor, Preview, Result, Run};
-use shipway_schema::spec::{BaseType, ContainerSpec, ProviderSpec, StepSpec, op_type, output};
-use shipway_schema::{Action, Digest, Json, Name, Output, Outputs, Retention, UNKNOWN, nearest, reveal};
+use shipway_exec::{Ended, Error, Executor, ImageSource, OneOffCall, Preview, RESULT_LIMIT, Result, Run};
+use shipway_schema::spec::{BaseType, ProviderSpec, StepSpec, op_type, output};
+use shipway_schema::{Action, Digest, Json, Output, Outputs, UNKNOWN, nearest, reveal};
+use shipway_state::Retention;
 
 use crate::lines::Tail;
-use crate::workload::refuse_exposed_secrets;
 
 const PROTOCOL: u32 = 1;
 
-/// The most bytes that a step's result may have.
-pub const RESULT_LIMIT: usize = 1 << 20;
-
-/// Runs a provider's step as a one-off container in the deployment's network.
-#[async_trait]
-pub trait StepRunner: Send + Sync {
-    /// The container is gone afterwards, whatever happened.
-    async fn run_step(&self, call: StepCall<'_>, run: &Run<'_>) -> Result<Stepped>;
-}
-
-/// A step that was started.
-pub struct Stepped {
-    /// Its last log lines, or how it failed.
-    pub ending: Result<Vec<String>>,
-    /// What it wrote to `SHIPWAY_RESULT`, even if it failed, cut after [`RESULT_LIMIT`] + 1 bytes.
-    pub result: Option<Vec<u8>>,
-}
-
-pub struct StepCall<'a> {
-    pub resource: &'a Name,
-    /// Such as `the ensure step of resource "orders"`.
-    pub title: &'a str,
-    pub container: &'a ContainerSpec,
-    /// The content of the file that `SHIPWAY_REQUEST` names.
-    pub request: String,
-    pub wants_result: bool,
-    pub timeout: Duration,
-    /// Takes each line that it prints.
-    pub log: &'a (dyn Fn(&str) + Sync),
-}
-
-pub(crate) struct InvokeProvider {
-    pub steps: Arc<dyn StepRunner>,
-}
+pub(crate) struct InvokeProvider;
 
 #[derive(Deserialize)]
 struct StepResult {
@@ -74,7 +41,10 @@ impl Executor for InvokeProvider {
 
     async fn preview(&self, spec: &ProviderSpec, run: &Run<'_>) -> Result<Preview> {
         refuse_replacing(spec, run)?;
-        spec.ensure.iter().chain(&spec.delete).try_for_each(|step| refuse_exposed_secrets(&step.container, run))?;
+        spec.ensure
+            .iter()
+            .chain(&spec.delete)
+            .try_for_each(|step| shipway_workload::check::container(&step.container, run))?;
         let declared = declared_outputs(spec)?;
         let mut preview = if run.recorded_outputs().is_none() {
             Preview::new(Action::Create).details([match spec.provider == spec.class {
@@ -92,7 +62,8 @@ impl Executor for InvokeProvider {
         let planned = declared
             .iter()
             .filter(|(_, output)| !output.secret && !spec.prepared.is_empty() && preview.action == Action::Create);
-        preview.details.extend(planned.map(|(name, output)| format!("{name} = {}", output.value)).collect::<Vec<_>>());
+        let planned: Vec<_> = planned.map(|(name, output)| format!("{name} = {}", output.value)).collect();
+        preview = preview.details(planned);
         // What the provider declares, and what no step will be asked for again, is known before the deploy.
         let settled = spec.ensure.is_none() || !must_ensure(run);
         preview.outputs = if settled { results_kept(spec, run) } else { Outputs::new() };
@@ -153,17 +124,19 @@ impl InvokeProvider {
                 run.log(line)
             }
         };
-        let call = StepCall {
+        let call = OneOffCall {
             log: &log,
-            resource: &spec.name,
+            name: &spec.name,
             title: &format!("the {action} step of {}", title(spec)),
             container: &step.container,
-            request: request.to_string(),
+            image: ImageSource::Ensured,
+            request: &request.to_string(),
+            wants_output: false,
             wants_result: action != "delete",
             timeout: step.timeout_ms.map_or(run.timeout(), Duration::from_millis),
         };
-        let Stepped { ending, result } =
-            if step.local { crate::local::run_step(call, run).await } else { self.steps.run_step(call, run).await }?;
+        let Ended { ending, result, .. } =
+            if step.local { crate::local::run_step(&call, run).await } else { run.step(&call).await }?;
         for (name, value) in read_result(result.as_deref()).iter().flat_map(|result| &result.outputs) {
             if spec.types.get(name).is_none_or(|of| of.base == BaseType::Secret) {
                 run.keep_secret(&Output::secret(value.clone()).expose());

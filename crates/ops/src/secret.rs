@@ -4,7 +4,8 @@ use async_trait::async_trait;
 use data_encoding::{BASE32, BASE64, HEXLOWER};
 use shipway_exec::{Error, Executor, Preview, Result, Run};
 use shipway_schema::spec::{SecretFormat, SecretSpec, op_type, output};
-use shipway_schema::{Action, Output, Outputs, Retention};
+use shipway_schema::{Action, Output, Outputs};
+use shipway_state::Retention;
 
 pub(crate) struct EnsureSecret;
 

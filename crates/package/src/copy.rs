@@ -6,8 +6,9 @@ use futures::{StreamExt, TryStreamExt, stream};
 use oci_spec::image::Descriptor;
 use shipway_exec::{Error, Result, ResultExt};
 use shipway_registry::Reference;
+use shipway_state::{PackageConfig, PackagedImage};
 
-use crate::format::{CONFIG, Config, DEEPEST, Image, MOST_BYTES, MOST_PACKAGES, Manifest, images_tag};
+use crate::format::{CONFIG, DEEPEST, MOST_BYTES, MOST_PACKAGES, Manifest, images_tag};
 use crate::store::{Layout, Store};
 use crate::{Fetcher, SCHEME};
 
@@ -55,9 +56,8 @@ impl Copier<'_> {
             blobs.first().filter(|config| config.media_type().to_string() == CONFIG && config.size() <= MOST_BYTES)
         {
             from.fetch(registries, config, &self.fetcher.cache).await?;
-            let config: Config =
-                serde_json::from_slice(&self.fetcher.cache.read(config.digest().as_ref()).unwrap_or_default())
-                    .cannot("read a package's config")?;
+            let config = PackageConfig::parse(&self.fetcher.cache.read(config.digest().as_ref()).unwrap_or_default())
+                .cannot("read a package's config")?;
             for image in
                 config.images.values().filter(|image| self.bundles || image.repository.is_none()).collect::<Vec<_>>()
             {
@@ -67,7 +67,7 @@ impl Copier<'_> {
         self.to.put_manifest(registries, &manifest.digest(), manifest).await
     }
 
-    async fn image(&mut self, beside: &Store, image: &Image) -> Result<()> {
+    async fn image(&mut self, beside: &Store, image: &PackagedImage) -> Result<()> {
         if !self.done.insert(image.digest.clone()) {
             return Ok(());
         }

@@ -13,10 +13,11 @@ use shipway_exec::{Error, Result, ResultExt};
 use shipway_registry::{Reference, Registries};
 use shipway_schema::Digest;
 use shipway_schema::manifest::Layer;
+use shipway_state::{FormatError, LockFile, PackageConfig, Pin};
 use tokio::sync::OnceCell;
 
-use crate::format::{CONFIG, Config, FORMAT, MOST_BYTES, Manifest, hex, images_tag, layer_type};
-use crate::lock::{self, LockFile, Pin};
+use crate::format::{CONFIG, MOST_BYTES, Manifest, hex, images_tag, layer_type};
+use crate::lock;
 use crate::store::{Layout, Store};
 use crate::{Options, SCHEME, archive};
 
@@ -61,7 +62,7 @@ pub struct Fetcher {
     learned: Mutex<BTreeMap<String, Pin>>,
     pins: Once<Pin>,
     manifests: Once<Manifest>,
-    unpacked: Once<(PathBuf, Arc<Config>)>,
+    unpacked: Once<(PathBuf, Arc<PackageConfig>)>,
 }
 
 impl Fetcher {
@@ -74,7 +75,7 @@ impl Fetcher {
     ) -> Result<Self> {
         let locked = folder
             .map(|folder| folder.join(lock::FILE))
-            .map(|path| LockFile::read(&path).map(|lock| (path, lock)))
+            .map(|path| lock::read(&path).map(|lock| (path, lock)))
             .transpose()?;
         let (learned, pins, manifests, unpacked) = Default::default();
         let (registries, cache) =
@@ -104,7 +105,7 @@ impl Fetcher {
         if self.options.keeps_pins {
             lock.packages.extend(before.packages.clone());
         }
-        if lock == *before { Ok(()) } else { lock.write(path) }
+        if lock == *before { Ok(()) } else { lock::write(&lock, path) }
     }
 
     pub(crate) fn reference(&self, written: &str) -> Reference {
@@ -180,12 +181,20 @@ impl Fetcher {
     }
 
     /// The folder with a variant's files, and its config.
-    pub(crate) async fn unpack(&self, repository: &Reference, variant: &Manifest) -> Result<(PathBuf, Arc<Config>)> {
+    pub(crate) async fn unpack(
+        &self,
+        repository: &Reference,
+        variant: &Manifest,
+    ) -> Result<(PathBuf, Arc<PackageConfig>)> {
         let digest = variant.digest();
         let unpack = async {
             let (name, folder) =
                 (repository.at(&digest).to_string(), self.cache.0.join("unpacked").join(hex(&digest)?));
             let refuse = |why: &dyn Display| Error::refused(format!("the package {name} is refused: {why}"));
+            let unreadable = |error: FormatError| match error {
+                FormatError::TooNew { .. } => refuse(&"it has a newer format").hint("upgrade Shipway"),
+                FormatError::Damaged(why) => refuse(&why),
+            };
             if !folder.exists() {
                 self.may_ask(&name)?;
                 let blobs = variant.blobs();
@@ -207,9 +216,10 @@ impl Fetcher {
                     let (bytes, media_type) =
                         (arrivals.read(blob.digest().as_ref()).unwrap_or_default(), blob.media_type().to_string());
                     match at {
-                        0 if media_type == CONFIG => serde_json::from_slice::<Config>(&bytes)
-                            .map_err(io::Error::from)
-                            .and_then(|_| fs::write(out.join("config.json"), bytes)),
+                        0 if media_type == CONFIG => {
+                            PackageConfig::parse(&bytes).map_err(unreadable)?;
+                            fs::write(out.join("config.json"), bytes)
+                        }
                         1.. if [Layer::Runtime, Layer::Infra].map(layer_type).contains(&media_type) => {
                             archive::unpack(&bytes, &out.join("files"), &mut count)
                         }
@@ -220,12 +230,12 @@ impl Fetcher {
                 // Another run may have put it there meanwhile.
                 drop(fs::rename(out, &folder));
             }
-            let config =
-                fs::read(folder.join("config.json")).and_then(|bytes| Ok(serde_json::from_slice::<Config>(&bytes)?));
-            match config.map_err(|error| refuse(&error).hint(format!("delete {}", folder.display())))? {
-                config if config.format > FORMAT => Err(refuse(&"it has a newer format").hint("upgrade Shipway")),
-                config => Ok((folder.join("files"), Arc::new(config))),
-            }
+            let clear_it = |error: Error| {
+                if error.hint.is_some() { error } else { error.hint(format!("delete {}", folder.display())) }
+            };
+            let bytes = fs::read(folder.join("config.json")).map_err(|error| clear_it(refuse(&error)))?;
+            let config = PackageConfig::parse(&bytes).map_err(|error| clear_it(unreadable(error)))?;
+            Ok((folder.join("files"), Arc::new(config)))
         };
         once(&self.unpacked, &digest, unpack).await
     }

@@ -1,16 +1,15 @@
 //! The media types and annotations of a package, and manifests as bytes that repeat.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 
 use bytes::Bytes;
 use oci_spec::image::{Descriptor, ImageIndex, ImageManifest, MediaType};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::json;
 use shipway_exec::{Error, Result, ResultExt};
 use shipway_schema::Digest;
 use shipway_schema::manifest::Layer;
 
-pub(crate) const FORMAT: u32 = 1;
 pub(crate) const ARTIFACT: &str = "application/vnd.shipway.package.v1";
 pub(crate) const CONFIG: &str = "application/vnd.shipway.package.config.v1+json";
 pub(crate) const NAME: &str = "org.opencontainers.image.title";
@@ -35,22 +34,6 @@ pub(crate) fn layer_type(layer: Layer) -> String {
 /// The tag that says that a repository has all images of the package of this digest.
 pub(crate) fn images_tag(digest: &str) -> String {
     format!("{}.images", digest.replace(':', "-"))
-}
-
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Config {
-    pub format: u32,
-    /// The text of its stack file.
-    pub stack: String,
-    /// For each image's name as written, and each build's key.
-    pub images: BTreeMap<String, Image>,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Image {
-    /// None for one that is beside the package, in its own repository.
-    pub repository: Option<String>,
-    pub digest: String,
 }
 
 pub(crate) fn digest_of(bytes: &[u8]) -> String {

@@ -5,18 +5,18 @@ use std::path::{Component, Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use oci_spec::image::{ImageIndexBuilder, ImageManifestBuilder, MediaType};
-use serde_json::json;
 use shipway_exec::{Error, Result, ResultExt};
 use shipway_registry::Reference;
 use shipway_schema::Name;
 use shipway_schema::manifest::{Layer, ManifestSource};
 use shipway_schema::stack::Stack;
 use shipway_stackfile::FILE_NAMES;
+use shipway_state::{PackageConfig, PackagedImage};
 
 use crate::copy::Copier;
 use crate::format::{
-    ARTIFACT, CONFIG, Config, FORMAT, FROM, Image, LAYER_KEY, MOST_BYTES, Manifest, NAME, REVISION, VARIANT, VERSION,
-    annotations, describe, layer_type,
+    ARTIFACT, CONFIG, FROM, LAYER_KEY, MOST_BYTES, Manifest, NAME, REVISION, VARIANT, VERSION, annotations, describe,
+    layer_type,
 };
 use crate::store::Store;
 use crate::{Fetcher, archive, lock, signature};
@@ -164,11 +164,10 @@ pub async fn push(
             )));
         }
         let images = variant.images.iter().map(|(key, (repository, digest))| {
-            (key.clone(), Image { repository: repository.clone(), digest: digest.clone() })
+            (key.clone(), PackagedImage { repository: repository.clone(), digest: digest.clone() })
         });
-        let config =
-            json!(Config { format: FORMAT, stack: contents.text.clone(), images: images.collect() }).to_string();
-        let mut blobs = vec![(describe(CONFIG, config.as_bytes(), &[])?, config.into_bytes())];
+        let config = PackageConfig::new(contents.text.clone(), images.collect()).to_bytes();
+        let mut blobs = vec![(describe(CONFIG, &config, &[])?, config)];
         for ((layer, key), files) in variant.layers(&files) {
             let bytes = archive::pack(&contents.folder, &files).cannot("pack the package's files")?;
             blobs.push((describe(&layer_type(layer), &bytes, &[(LAYER_KEY, key.map(Name::as_str))])?, bytes));

@@ -5,15 +5,16 @@ use std::path::Path;
 use std::path::PathBuf;
 
 use shipway_exec::{Error, Result};
+use shipway_schema::TargetProfile;
 use shipway_schema::manifest::ManifestSource;
 use shipway_schema::package::{OUTER, Package, Packages};
 use shipway_schema::stack::{SecretSource, Stack};
-use shipway_schema::{Kind, Name, Part, Problem, Reference, SourceId, Span, Template};
+use shipway_schema::{Kind, Name, OpType, Part, Problem, Reference, SourceId, Span, Template};
 use shipway_stackfile::{Loaded, Selection};
 
+use crate::Fetcher;
 use crate::format::NAME;
 use crate::resolve::{Address, Resolver};
-use crate::{Fetcher, block_on};
 
 /// What the entries that stand for one package say of it.
 #[derive(Default)]
@@ -26,14 +27,10 @@ struct Given {
 }
 
 /// The name of the package at an `oci://` reference.
-pub fn name_of(fetcher: &Fetcher, from: &str) -> Result<Name> {
-    block_on(async || {
-        let manifest = fetcher.manifest(&fetcher.reference(from), &fetcher.pin(from).await?.digest).await?;
-        manifest
-            .annotation(NAME)
-            .and_then(|name| name.parse().ok())
-            .ok_or_else(|| Error::refused(format!("{from} has no valid name")))
-    })
+pub async fn name_of(fetcher: &Fetcher, from: &str) -> Result<Name> {
+    let manifest = fetcher.manifest(&fetcher.reference(from), &fetcher.pin(from).await?.digest).await?;
+    let name = manifest.annotation(NAME).and_then(|name| name.parse().ok());
+    name.ok_or_else(|| Error::refused(format!("{from} has no valid name")))
 }
 
 pub(crate) fn as_package(stack: &Stack, variant: Option<&str>) -> Selection {
@@ -46,18 +43,21 @@ pub(crate) fn as_package(stack: &Stack, variant: Option<&str>) -> Selection {
     }
 }
 
-/// Their sources and their mistakes are added to `loaded`.
-pub fn read(
-    fetcher: &Fetcher,
-    stack: &Stack,
-    folder: &Path,
-    variant: Option<&str>,
-    targets: &[&str],
-    loaded: &mut Loaded,
-) -> Result<Packages> {
+/// The stack whose packages are read, and what this program can deploy.
+#[derive(Clone, Copy)]
+pub struct Reading<'a> {
+    pub stack: &'a Stack,
+    pub folder: &'a Path,
+    pub variant: Option<&'a str>,
+    pub targets: &'a [TargetProfile],
+    pub op_types: &'a BTreeMap<String, OpType>,
+}
+
+/// Fetches the stack's packages and reads them. Their sources and their mistakes are added to `loaded`.
+pub async fn read(fetcher: &Fetcher, reading: Reading<'_>, loaded: &mut Loaded) -> Result<Packages> {
+    let Reading { stack, folder, variant, targets, op_types } = reading;
     let selection = as_package(stack, variant);
-    let (nodes, roots) =
-        block_on(async || Resolver { fetcher, selection: &selection, targets }.resolve(stack, folder).await)?;
+    let (nodes, roots) = Resolver { fetcher, selection: &selection, targets }.resolve(stack, folder).await?;
     fetcher.save_lock()?;
     let (mut given, mut all, mut steering) = (HashMap::new(), Vec::new(), Vec::new());
     pass_on(stack, "", true, &roots, &mut given, &mut loaded.problems);
@@ -93,7 +93,7 @@ pub fn read(
         all.push(package);
     }
     let mut packages = Packages { all, roots };
-    loaded.problems.extend(overreach(&packages, &steering));
+    loaded.problems.extend(overreach(&packages, &steering, op_types));
     place_secret_files(&mut packages, folder);
     Ok(packages)
 }
@@ -162,19 +162,19 @@ fn pass_on(
 ///
 /// Each thing is judged by who wrote it, since an override puts one file's words into another's stack. `steering` is
 /// where trusted packages are given parameters and overrides.
-fn overreach(packages: &Packages, steering: &[Span]) -> Vec<Problem> {
+fn overreach(packages: &Packages, steering: &[Span], op_types: &BTreeMap<String, OpType>) -> Vec<Problem> {
     let stacks = || packages.all.iter().flat_map(|package| &package.stack);
     let programs = stacks().flat_map(|stack| &stack.program).map(|program| {
         Problem::new(program.command.span, "a package cannot have a program").hint("write its entries in the file")
     });
     let steering = steering.iter().map(|span| (*span, "set anything of a package that is trusted"));
-    let distrusted = stacks().flat_map(reaches).chain(steering).filter_map(|(span, what)| {
+    let distrusted = stacks().flat_map(|stack| reaches(stack, op_types)).chain(steering).filter_map(|(span, what)| {
         Some(packages.author(span).filter(|author| !author.is_trusted)?.distrusted(span, what))
     });
     programs.chain(distrusted).collect()
 }
 
-fn reaches(stack: &Stack) -> Vec<(Span, &'static str)> {
+fn reaches(stack: &Stack, op_types: &BTreeMap<String, OpType>) -> Vec<(Span, &'static str)> {
     let read_here = stack.entries.secrets.values().filter_map(|secret| match &secret.source {
         SecretSource::Env(text) | SecretSource::File(text) => Some(text.span),
         SecretSource::Command(words) => Some(words.span),
@@ -197,6 +197,7 @@ fn reaches(stack: &Stack) -> Vec<(Span, &'static str)> {
         .ops
         .values()
         .chain(stack.providers.values().flat_map(|provider| provider.entries.ops.values()))
+        .filter(|op| !op_types.get(&op.op_type.value).is_some_and(|known| known.is_contained))
         .map(|op| (op.op_type.span, "have `ops`, whose executors run on this machine"));
     read_here.map(|span| (span, "read a secret from this machine")).chain(outside).chain(ops).collect()
 }

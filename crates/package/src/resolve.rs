@@ -6,15 +6,17 @@ use std::path::{Path, PathBuf};
 use futures::future::try_join_all;
 use futures::{StreamExt, TryStreamExt, stream};
 use oci_spec::image::Descriptor;
+use shipway_exec::Reason;
 use shipway_exec::{Error, Result};
 use shipway_registry::Reference;
 use shipway_schema::Name;
+use shipway_schema::TargetProfile;
 use shipway_schema::package::{Dependency, Resolution};
 use shipway_schema::stack::Stack;
 use shipway_stackfile::{FILE_NAMES, Loaded, Selection};
+use shipway_state::{PackagedImage, Pin};
 
-use crate::format::{DEEPEST, FROM, Image, MOST_PACKAGES, NAME, VARIANT, VERSION, annotation};
-use crate::lock::Pin;
+use crate::format::{DEEPEST, FROM, MOST_PACKAGES, NAME, VARIANT, VERSION, annotation};
 use crate::{Fetcher, SCHEME, signature};
 
 /// Where a package is.
@@ -58,7 +60,7 @@ pub(crate) struct Resolver<'a> {
     pub fetcher: &'a Fetcher,
     /// How to read a package's file.
     pub selection: &'a Selection,
-    pub targets: &'a [&'a str],
+    pub targets: &'a [TargetProfile],
 }
 
 impl Resolver<'_> {
@@ -141,9 +143,9 @@ impl Resolver<'_> {
             unreadable("it is not a stack file".into()).hint(format!("`shipway check -f {name}` says why"))
         })?;
         let mut node = Self::node(edge, stack.name.clone(), stack.version.clone());
-        node.resolution.variant = self.selection.variant.clone().filter(|_| stack.variants.1);
+        node.resolution.variant = self.selection.variant.clone().filter(|_| stack.variants.is_chosen);
         (node.folder, node.file) =
-            (folder.to_owned(), (stack.variants.0.is_empty() || stack.variants.1).then_some((name, text)));
+            (folder.to_owned(), (stack.variants.names.is_empty() || stack.variants.is_chosen).then_some((name, text)));
         node.children = try_join_all(
             stack
                 .packages
@@ -197,7 +199,7 @@ impl Resolver<'_> {
             })?;
             node.children.push((name, Edge { vouches: entry.vouches(), ..edge_to(child) }));
         }
-        let place = |image: &Image| {
+        let place = |image: &PackagedImage| {
             format!(
                 "{}@{}",
                 image.repository.clone().filter(|_| !pin.bundled).unwrap_or_else(|| repository.repository()),
@@ -289,7 +291,9 @@ impl Walk<'_> {
                     let error = Error::refused(format!(
                         "the package {name} has two versions:\n{there}: {first}\n{here}: {identity}"
                     ));
-                    return Err(error.hint("make them agree, or keep the first with --accept-first"));
+                    return Err(error
+                        .hint("make them agree, or keep the first with --accept-first")
+                        .because(Reason::PackageConflict));
                 }
                 Some((first, there)) if *first != identity && edge.vouches => {
                     let error =

@@ -37,7 +37,11 @@ impl<'a> Lowering<'a> {
         self.class(name).or_else(|| {
             let known: BTreeSet<_> =
                 self.inputs.stack.classes.keys().chain(self.inputs.built_in.classes.keys()).collect();
-            self.report(Problem::new(name.span, format!("there is no class {:?}", name.value)).suggest(name, known))
+            self.report(
+                Problem::new(name.span, format!("there is no class {:?}", name.value))
+                    .undeclared(name)
+                    .suggest(name, known),
+            )
         })
     }
 

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use shipway_schema::spec::{AmountsSpec, BuildSpec, ContainerSpec, ImageRef, ImageSpec, VolumeMount, op_type, output};
 use shipway_schema::stack::{Amounts, Build, Container, Image, Mount};
 use shipway_schema::{
-    BuildSource, Digest, Expr, Kind, Located, Name, Op, OpId, Part, Problem, Site, Span, Template, Tree, units,
+    BuildSource, Category, Digest, Expr, Kind, Located, Name, Op, OpId, Part, Problem, Site, Span, Template, Tree,
+    units,
 };
 
 use crate::lowering::Lowering;
@@ -39,7 +40,7 @@ impl Lowering<'_> {
             temporary: Default::default(),
             limits: self.amounts(scope, &container.limits),
             requests: self.amounts(scope, &container.requests),
-            options: self.block(scope, &container.blocks, "container", |schemas| &schemas.container),
+            options: self.block(scope, &container.blocks, "container", |target| &target.container_schema),
         };
         let exceeds = |request: Option<u64>, limit: Option<u64>| {
             request.zip(limit).is_some_and(|(request, limit)| request > limit)
@@ -175,13 +176,10 @@ impl Lowering<'_> {
     }
 
     fn image_op(&mut self, reference: String, platform: Option<String>, span: Span) -> OpId {
-        let id = OpId::from(
-            format!("images.{}", Digest::of(reference.clone() + platform.as_deref().unwrap_or_default()).short(12))
-                .as_str(),
-        );
+        let id = OpId::of_image(&Digest::of(reference.clone() + platform.as_deref().unwrap_or_default()));
         let (description, spec) = (format!("image {reference}"), ImageSpec { reference, platform, pinned: None });
         self.add(
-            Op { provides: vec!["images".into()], ..Op::new(id.clone(), op_type::ENSURE_IMAGE, description, spec) },
+            Op { provides: vec![Category::images()], ..Op::new(id.clone(), op_type::ENSURE_IMAGE, description, spec) },
             span,
         );
         id
@@ -198,8 +196,8 @@ impl Lowering<'_> {
             .filter_map(|(name, text)| Some((name.clone(), self.image_text(scope, text, "a build's argument")?.value)));
         let args: BTreeMap<_, _> = args.collect();
         if let Some(author) = self.inputs.packages.author(build.context.span) {
-            let key = format!("builds.{}", Digest::of(serde_json::json!([source, target, args]).to_string()).short(12));
-            match (author.images.get(&key), &author.resolution.digest) {
+            let key = OpId::of_build(&Digest::of(serde_json::json!([source, target, args]).to_string()));
+            match (author.images.get(key.as_str()), &author.resolution.digest) {
                 (Some(pinned), _) => return Some(self.image_op(pinned.clone(), None, build.context.span)),
                 (None, Some(_)) => {
                     return self.report(
@@ -216,7 +214,7 @@ impl Lowering<'_> {
         };
 
         let recipe = serde_json::json!([source, target, args]).to_string();
-        let id = OpId::from(format!("builds.{}", Digest::of(recipe).short(12)).as_str());
+        let id = OpId::of_build(&Digest::of(recipe));
         let stage = target.as_ref().map(|target| format!(" ({target})")).unwrap_or_default();
         let description = format!("build {}{stage}", source.context);
         let name =
@@ -233,7 +231,7 @@ impl Lowering<'_> {
         };
         let op = Op {
             site: Site::Builder,
-            provides: vec!["images".into()],
+            provides: vec![Category::images()],
             ..Op::new(id.clone(), op_type::BUILD_IMAGE, description, spec)
         };
         self.add(op, build.context.span);

@@ -5,9 +5,8 @@ use std::collections::{BTreeMap, HashMap};
 use jsonschema::error::ValidationErrorKind;
 use jsonschema::{ValidationError, Validator};
 use shipway_schema::stack::{Blocks, Data};
-use shipway_schema::{Expr, Json, Problem, Span};
+use shipway_schema::{Expr, Json, Mistake, Problem, Span, TargetProfile};
 
-use crate::BlockSchemas;
 use crate::lowering::Lowering;
 use crate::scope::Scope;
 use crate::value::Value;
@@ -99,14 +98,13 @@ impl Lowering<'_> {
         scope: &Scope<'_>,
         blocks: &Blocks,
         place: &str,
-        schema: fn(&BlockSchemas) -> &Json,
+        schema: fn(&TargetProfile) -> &Json,
     ) -> Option<Expr> {
         let mut chosen = None;
         for (target, data) in blocks {
-            let Some(schema) = self.inputs.blocks.get(target).map(schema) else { continue };
-            if target == "docker" {
-                self.check_trust_in_block(data);
-            }
+            let Some(profile) = TargetProfile::find(self.inputs.targets, target) else { continue };
+            let schema = schema(profile);
+            self.check_trust_in_block(data, profile.capabilities.contained_keys);
             // A block for another target must not add to this one's runtime config.
             let mentions = scope.mentions.take();
             let value = self.checked(scope, data, schema, &format!("the {place}'s `{target}` block")).value();
@@ -121,9 +119,21 @@ impl Lowering<'_> {
 
     /// Types `data` by `schema`, and reports where it breaks it. `what` names the schema, and no other has that name.
     pub fn checked(&mut self, scope: &Scope<'_>, data: &Data, schema: &Json, what: &str) -> Typed {
+        self.checked_as(scope, data, schema, what, what)
+    }
+
+    /// The same where problems call the data `what`, and `schema_name` is what names the schema.
+    pub fn checked_as(
+        &mut self,
+        scope: &Scope<'_>,
+        data: &Data,
+        schema: &Json,
+        schema_name: &str,
+        what: &str,
+    ) -> Typed {
         let mut typed = self.typed(scope, data, schema);
         let validator =
-            self.validators.entry(what.to_owned()).or_insert_with(|| jsonschema::validator_for(schema).ok());
+            self.validators.entry(schema_name.to_owned()).or_insert_with(|| jsonschema::validator_for(schema).ok());
         let sample = typed.sample();
         for error in validator.iter().flat_map(|validator| validator.iter_errors(&sample)) {
             let steps = error.instance_path().as_str().split('/').skip(1);
@@ -222,7 +232,7 @@ fn describe(error: &ValidationError<'_>, at: &Typed, path: &[String], root: &Jso
             unexpected.iter().map(problem).collect()
         }
         (ValidationErrorKind::Required { property }, _) => {
-            vec![Problem::new(span, format!("{what} needs the key {property}")).hint("add it")]
+            vec![Problem::new(span, format!("{what} needs the key {property}")).hint("add it").of(Mistake::Incomplete)]
         }
         _ => {
             let hint = schema["description"].as_str().map_or_else(|| format!("its schema is {schema}"), str::to_owned);

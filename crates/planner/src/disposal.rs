@@ -4,9 +4,9 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use shipway_policy::{Denial, Holding, Occasion, Policy};
 use shipway_schema::spec::output;
-use shipway_schema::{DeleteData, Disposal, Op, OpId, OpOrder, Presence, Problem, Record, Removal, Retention, State};
+use shipway_schema::{DeleteData, Disposal, Kind, Op, OpId, OpOrder, Problem, Removal};
+use shipway_state::{Presence, Record, Retention, State};
 
-use crate::goal::refusal;
 use crate::operators;
 
 /// The ops that leave a deployment in one run.
@@ -43,8 +43,9 @@ impl<'a> Departure<'a> {
         // They may be gone already, by a run that then failed at something else.
         let needs = records.iter().flat_map(|record| &record.op.needs).map(|need| &need.op);
         let gone = destroyed.iter().copied().chain(needs.filter(|op| !self.state.records.contains_key(*op)));
-        let emptied: HashSet<&str> = gone.filter_map(|op| Some(op.as_str().rsplit_once("/volumes.")?.0)).collect();
-        let goes_with_its_store = |op: &Op| op.stored_in.as_ref().is_some_and(|store| emptied.contains(store.as_str()));
+        let emptied: HashSet<_> =
+            gone.filter(|op| op.own_kind() == Some(Kind::Volumes)).filter_map(OpId::parent).collect();
+        let goes_with_its_store = |op: &Op| op.stored_in.as_ref().is_some_and(|store| emptied.contains(store));
         let order = OpOrder::of_recorded(&records.iter().map(|record| &record.op).collect::<Vec<_>>());
         let by_step = (0..records.len()).filter(|&at| {
             records[at].op.deletes_by_step && is_undeclared(&records[at].op.id) && self.has_data(records[at])
@@ -107,7 +108,8 @@ impl<'a> Departure<'a> {
                 Ok(_) => {}
                 Err(Denial::NotAsked) => continue,
                 Err(Denial::Protected) => {
-                    let problem = refusal(format!("{} is protected, so its data cannot be deleted", op.entry()));
+                    let problem =
+                        Problem::unplaced(format!("{} is protected, so its data cannot be deleted", op.entry()));
                     problems.insert(problem.hint(
                         "deploy it without `protect: true` first. To delete other data, name it: --delete-data=KIND.NAME",
                     ));
@@ -132,19 +134,21 @@ impl<'a> Departure<'a> {
     fn unmatched_names(&self, destroyed: &HashSet<&OpId>) -> Vec<Problem> {
         let DeleteData::Only(entries) = self.policy.asked() else { return Vec::new() };
         let unmatched = |entry: &String| {
-            if let Some((entry, part)) = entry.split_once('/').filter(|(entry, _)| !entry.starts_with("manifests.")) {
-                let problem = refusal(format!("{part} is a part of {entry}, and cannot be deleted alone"));
+            if !OpId::from(entry.as_str()).is_unit()
+                && let Some((entry, part)) = entry.split_once('/')
+            {
+                let problem = Problem::unplaced(format!("{part} is a part of {entry}, and cannot be deleted alone"));
                 return Some(problem.hint(format!("name {entry}")));
             }
             if destroyed.iter().copied().chain(&self.replaceable).any(|op| op.is_within(entry)) {
                 return None;
             }
             if self.wanted.contains(entry.as_str()) {
-                let problem = refusal(format!("{entry} is still in the stack, so its data stays"));
+                let problem = Problem::unplaced(format!("{entry} is still in the stack, so its data stays"));
                 return Some(problem.hint("remove it from the file, or use `shipway down`"));
             }
             let known: BTreeSet<_> = self.with_data().map(|record| record.op.id.entry()).collect();
-            let problem = refusal(format!("the deployment has no data of {entry:?}"));
+            let problem = Problem::unplaced(format!("the deployment has no data of {entry:?}"));
             Some(problem.hint("write it as KIND.NAME").suggest(entry, known))
         };
         entries.iter().filter_map(unmatched).collect()
@@ -164,7 +168,7 @@ impl<'a> Departure<'a> {
         let stranded = by_outputs.chain(by_operators).filter(|(op, _)| destroyed.contains(op));
         let refuse = |(op, user): (&OpId, &OpId)| {
             let (entry, user) = (op.entry(), user.entry());
-            refusal(format!("the data of {user} is kept, and it stands on {entry}"))
+            Problem::unplaced(format!("the data of {user} is kept, and it stands on {entry}"))
                 .hint(format!("keep both, or delete both: --delete-data={entry},{user}"))
         };
         stranded.map(refuse).collect()
@@ -173,17 +177,18 @@ impl<'a> Departure<'a> {
 
 /// The server of a resource that was replaced has given up its name, so it cannot be started to delete one thing in it.
 fn refuse_serverless<'a>(mut stepping: impl Iterator<Item = &'a Op>, state: &State) -> Result<(), Vec<Problem>> {
-    let has =
-        |store: &OpId, kind: &str| state.records.keys().any(|op| op.as_str().starts_with(&format!("{store}/{kind}.")));
+    let has = |store: &OpId, kind: Kind| {
+        state.records.keys().any(|op| op.own_kind() == Some(kind) && op.parent().as_ref() == Some(store))
+    };
     let stranded = stepping.find_map(|op| {
         Some((
             op.id.entry(),
-            op.stored_in.as_ref().filter(|store| has(store, "volumes") && !has(store, "services"))?.entry(),
+            op.stored_in.as_ref().filter(|store| has(store, Kind::Volumes) && !has(store, Kind::Services))?.entry(),
         ))
     });
     stranded.map_or(Ok(()), |(entry, store)| {
         Err(vec![
-            refusal(format!("{entry} is stored in {store}, which no longer has a server"))
+            Problem::unplaced(format!("{entry} is stored in {store}, which no longer has a server"))
                 .hint(format!("keep both, or delete both: --delete-data={entry},{store}")),
         ])
     })

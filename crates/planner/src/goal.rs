@@ -2,57 +2,11 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use serde::{Deserialize, Serialize};
 use shipway_policy::Policy;
-use shipway_schema::spec::op_type;
-use shipway_schema::{Blobs, DeleteData, Op, OpId, OpOrder, PLAN_FORMAT, Plan, Problem, Site, Span, State};
+use shipway_schema::{Blobs, Category, DeleteData, Goal, Kind, Op, OpOrder, Plan, Problem, Section};
+use shipway_state::State;
 
 use crate::disposal::Departure;
-
-/// What a run is asked to do.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct Goal {
-    /// Resources to make anew, as `resources.NAME`, if they cannot change as the stack asks.
-    pub replace: Vec<String>,
-    /// Declared ops that are neither carried out nor removed.
-    pub held: BTreeSet<OpId>,
-    /// Remove what runs, and deploy nothing.
-    pub down: bool,
-    /// Deploy only these entries, as `NAME` or `KIND.NAME`, and what they need.
-    pub names: Vec<String>,
-    /// Deploy and prune only these layers, by their type or their key. None means all.
-    pub layers: Vec<String>,
-    /// Remove nothing.
-    pub keeps_all: bool,
-    pub delete_data: DeleteData,
-    /// The environment has `protect: true`.
-    pub protect: bool,
-}
-
-impl Goal {
-    /// Whether `op` stands for an entry that was named.
-    pub fn names(&self, op: &OpId) -> bool {
-        self.names.iter().any(|name| is_named(op, name))
-    }
-
-    pub fn has_layer_of(&self, op: &Op) -> bool {
-        let (own, key) = (
-            if op.site == Site::Infra { "infra" } else { "runtime" },
-            op.provides.iter().find_map(|category| category.strip_prefix("layer/")),
-        );
-        self.layers.is_empty() || self.layers.iter().any(|layer| layer == own || Some(layer.as_str()) == key)
-    }
-}
-
-fn is_named(op: &OpId, name: &str) -> bool {
-    op.is_unit()
-        && (op.entry() == name
-            || op.entry().split_once('.').is_some_and(|(kind, bare)| bare == name && kind != "outputs"))
-}
-
-pub(crate) fn refusal(message: String) -> Problem {
-    Problem::new(Span::default(), message)
-}
 
 /// Plans a run. `declared` are the stack's ops, in order; `down` has no use for them.
 pub fn plan(
@@ -65,7 +19,7 @@ pub fn plan(
     let declared = if goal.down { Vec::new() } else { declared };
     refuse_shared_volumes(&declared, state)?;
     let wanted: HashSet<_> = declared.iter().map(|op| op.id.clone()).collect();
-    let replaceable = declared.iter().filter(|op| op.object().is_some() || op.id.as_str().starts_with("ops."));
+    let replaceable = declared.iter().filter(|op| op.object().is_some() || op.id.kind() == Some(Kind::Ops));
     let replaceable = replaceable.map(|op| op.id.clone()).collect();
     let identities: HashSet<_> = declared.iter().filter_map(|op| op.identity.clone()).collect();
     let mut ops = select(declared, goal)?;
@@ -92,7 +46,6 @@ pub fn plan(
     };
     let (revivals, removals) = departure.plan()?;
     Ok(Plan {
-        format: PLAN_FORMAT,
         deployment: state.deployment.clone(),
         base_revision: state.revision,
         revivals,
@@ -106,12 +59,14 @@ pub fn plan(
 
 /// A volume that is kept has its name in the target still, and another entry of that name would get its data.
 fn refuse_shared_volumes(declared: &[Op], state: &State) -> Result<(), Vec<Problem>> {
-    let is_volume = |op: &&Op| op.op_type == op_type::ENSURE_VOLUME;
-    let recorded = state.records.values().map(|record| &record.op).filter(is_volume);
-    let owners: HashMap<_, _> = recorded.map(|op| (op.spec["name"].as_str(), &op.id)).collect();
-    let clashes = declared.iter().filter(is_volume).filter_map(|op| {
-        let other = owners.get(&op.spec["name"].as_str()).filter(|other| ***other != op.id)?.entry();
-        Some(refusal(format!("{} would get the kept data of {other}", op.id.entry())).hint("give it another name"))
+    let recorded = state.all().map(|record| &record.op);
+    let owners: HashMap<_, _> = recorded.filter_map(|op| Some((op.volume()?.name()?, &op.id))).collect();
+    let clashes = declared.iter().filter_map(|op| {
+        let other = owners.get(op.volume()?.name()?).filter(|other| ***other != op.id)?.entry();
+        Some(
+            Problem::unplaced(format!("{} would get the kept data of {other}", op.id.entry()))
+                .hint("give it another name"),
+        )
     });
     Some(clashes.collect::<Vec<_>>()).filter(|clashes| !clashes.is_empty()).map_or(Ok(()), Err)
 }
@@ -121,27 +76,23 @@ fn select(ops: Vec<Op>, goal: &Goal) -> Result<Vec<Op>, Vec<Problem>> {
     if goal.names.is_empty() && goal.layers.is_empty() {
         return Ok(ops);
     }
-    let unknown = goal.names.iter().filter(|name| !ops.iter().any(|op| is_named(&op.id, name))).map(|name| {
-        let known = ops.iter().filter(|op| op.provides != ["images"]).filter_map(|op| op.id.entry().split_once('.'));
-        let known: BTreeSet<_> = known.filter(|(kind, _)| *kind != "outputs").map(|(_, bare)| bare).collect();
-        let problem = refusal(format!("the stack has nothing named {name:?}")).suggest(name, known);
+    let unknown = goal.names.iter().filter(|name| !ops.iter().any(|op| Goal::is_named(&op.id, name))).map(|name| {
+        let known = ops.iter().filter(|op| matches!(op.id.section(), Section::Entry(_) | Section::Namespaces));
+        let known: BTreeSet<_> = known.map(|op| op.id.entry_name()).collect();
+        let problem = Problem::unplaced(format!("the stack has nothing named {name:?}")).suggest(name, known);
         if goal.delete_data == DeleteData::All {
             problem.hint(format!("to delete its data, write --delete-data={name}, with an ="))
         } else {
             problem
         }
     });
-    let keys: BTreeSet<_> = ops
-        .iter()
-        .flat_map(|op| &op.provides)
-        .filter_map(|category| category.strip_prefix("layer/"))
-        .chain(["runtime", "infra"])
-        .collect();
+    let keys: BTreeSet<_> =
+        ops.iter().flat_map(|op| &op.provides).filter_map(Category::part_key).chain(["runtime", "infra"]).collect();
     let layers = goal
         .layers
         .iter()
         .filter(|layer| !keys.contains(layer.as_str()))
-        .map(|layer| refusal(format!("the stack has no layer {layer:?}")).suggest(layer, &keys));
+        .map(|layer| Problem::unplaced(format!("the stack has no layer {layer:?}")).suggest(layer, &keys));
     let unknown: Vec<_> = unknown.chain(layers).collect();
     if !unknown.is_empty() {
         return Err(unknown);

@@ -25,15 +25,14 @@ use std::collections::BTreeMap;
 
 use shipway_schema::manifest::Object;
 use shipway_schema::package::Packages;
-use shipway_schema::spec::OpType;
 use shipway_schema::stack::{Catalog, Stack};
-use shipway_schema::{BuildSource, Digest, Json, Name, Op, OpId, Problem, Span, Tree, Vcs};
+use shipway_schema::{BuildSource, Digest, Name, Op, OpId, OpType, Problem, Span, TargetProfile, Tree, Vcs};
 
-pub use goal::{Goal, plan};
+pub use goal::plan;
 pub use moves::{Moved, renames, settle};
-pub use packages::entry_id;
 pub use prepare::{Preparation, PrepareResult};
-pub use rollback::rollback;
+pub use rollback::{Rollback, rollback};
+
 /// All that ops are made from.
 #[derive(Clone, Copy)]
 pub struct Inputs<'a> {
@@ -44,13 +43,25 @@ pub struct Inputs<'a> {
     /// The identity of the main site, which makes resources' IDs unique.
     pub site: &'a str,
     pub folder: &'a Folder,
-    /// By target.
-    pub blocks: &'a BTreeMap<String, BlockSchemas>,
+    /// Every target that a block may be named for.
+    pub targets: &'a [TargetProfile],
     pub op_types: &'a BTreeMap<String, OpType>,
-    /// See [`shipway_schema::State::origins`].
-    pub origins: &'a BTreeMap<String, Name>,
+    /// See [`shipway_state::State::origins`].
+    pub origins: &'a BTreeMap<OpId, Name>,
     /// By the key of their [`Preparation`].
     pub prepared: &'a BTreeMap<Digest, PrepareResult>,
+}
+
+impl<'a> Inputs<'a> {
+    /// The target of the stack's environment.
+    fn target(&self) -> Option<&'a TargetProfile> {
+        TargetProfile::find(self.targets, &self.stack.environment.target)
+    }
+
+    /// An unknown target is reported where it is named, and is taken to be able to do anything.
+    fn applies_objects(&self) -> bool {
+        self.target().is_none_or(|target| target.capabilities.applies_objects)
+    }
 }
 
 /// What was read from the stack's folder.
@@ -63,13 +74,6 @@ pub struct Folder {
     pub vcs: Option<Vcs>,
     /// The objects of each manifests entry.
     pub manifests: BTreeMap<OpId, Vec<Object>>,
-}
-
-/// The JSON Schemas of a target's blocks.
-#[derive(Debug, Clone)]
-pub struct BlockSchemas {
-    pub container: Json,
-    pub volume: Json,
 }
 
 /// The ops of a stack. They are whole only if there is no problem and nothing is unread.

@@ -86,7 +86,7 @@ impl<'a> Lowering<'a> {
 
     /// What a container waits for before it starts.
     pub fn network(&mut self) -> After {
-        let id = OpId::from("network");
+        let id = OpId::network();
         self.add(Op::new(id.clone(), op_type::ENSURE_NETWORK, "network".into(), NetworkSpec {}), Span::default());
         After::ready(id)
     }
@@ -136,7 +136,7 @@ impl<'a> Lowering<'a> {
         let spec = VolumeSpec {
             name: self.claim_name(scope, Kind::Volumes, name, volume.span),
             size: self.amount(scope, volume.size.as_ref(), "a size", units::bytes),
-            options: self.block(scope, &volume.blocks, "volume", |schemas| &schemas.volume),
+            options: self.block(scope, &volume.blocks, "volume", |target| &target.volume_schema),
         };
         let mut op = scope.op(Kind::Volumes, name, op_type::ENSURE_VOLUME, json!(spec));
         op.protect = scope.protect || volume.protect;
@@ -162,11 +162,9 @@ impl<'a> Lowering<'a> {
             }
             Err(cycles) => self.out.problems.extend(cycles.iter().map(|cycle| {
                 let mut seen = HashSet::new();
-                let owners = cycle
-                    .iter()
-                    .map(|&op| ops[op].id.as_str().trim_end_matches("/config").trim_end_matches("/address"));
-                let path: Vec<_> = owners.filter(|owner| seen.insert(*owner)).collect();
-                let path: Vec<_> = path.iter().chain(path.first()).copied().collect();
+                let owners = cycle.iter().map(|&op| ops[op].id.without_aspect());
+                let path: Vec<_> = owners.filter(|owner| seen.insert(owner.clone())).collect();
+                let path: Vec<_> = path.iter().chain(path.first()).map(OpId::as_str).collect();
                 let problem = Problem::new(
                     cycle.first().map(|&op| spans[op]).unwrap_or_default(),
                     format!("a cycle: {}", path.join(" → ")),

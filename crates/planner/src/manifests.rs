@@ -3,11 +3,13 @@
 use std::collections::{BTreeSet, HashMap};
 
 use shipway_schema::manifest::{
-    Hole, Layer, ManifestSource, Manifests, NamespaceSpec, Object, ObjectSpec, Piece, group_and_kind,
+    Hole, HookPhase, Layer, ManifestSource, Manifests, NamespaceSpec, Object, ObjectSpec, Piece, group_and_kind,
 };
 use shipway_schema::spec::op_type;
 use shipway_schema::stack::Data;
-use shipway_schema::{After, Expr, Json, Kind, Located, Name, Op, OpId, Problem, Site, Span, Stage, Tie};
+use shipway_schema::{
+    After, Category, Expr, Json, Kind, Located, Mistake, Name, Op, OpId, Problem, Site, Span, Stage, Tie,
+};
 
 use crate::Inputs;
 use crate::lowering::Lowering;
@@ -20,7 +22,9 @@ struct Placed<'a> {
     entry: &'a Manifests,
     object: &'a Object,
     /// The categories of its namespace and of its kind's definition.
-    stands_on: [String; 2],
+    stands_on: [Category; 2],
+    /// The category that it provides as a namespace or a definition.
+    founds: Option<Category>,
 }
 
 fn is_foundation(object: &Object) -> bool {
@@ -42,9 +46,12 @@ impl Lowering<'_> {
             .iter()
             .flat_map(|(scope, first)| scope.entries.manifests.iter().map(move |entry| (*scope, first, entry)))
         {
-            if stack.environment.target.value == "docker" {
-                let problem = Problem::new(entry.span, "manifests need a cluster, and this environment is on Docker");
-                self.out.problems.push(problem.hint("add only: [kube], or choose an environment on a cluster"));
+            if let Some(target) = self.inputs.target().filter(|target| !target.capabilities.applies_objects) {
+                let able = self.inputs.targets.iter().filter(|other| other.capabilities.applies_objects);
+                let able: Vec<_> = able.map(|other| other.name).collect();
+                let message = format!("manifests need a cluster, and this environment is on {}", target.noun());
+                let hint = format!("add only: [{}], or choose an environment on a cluster", able.join(", "));
+                self.out.problems.push(Problem::new(entry.span, message).hint(hint).of(Mistake::NeedsCluster));
             }
             let requires = [self.requires(scope, &entry.requires), first.clone()].concat();
             for object in folder.manifests.get(&scope.id(Kind::Manifests, name)).into_iter().flatten() {
@@ -60,51 +67,37 @@ impl Lowering<'_> {
         }
         order(&mut placed);
         let infra = stack.namespace(Layer::Infra);
-        let category = format!("Infra/namespace/{infra}");
+        let category = Category::namespace(Site::Infra, &infra);
         let is_declared = placed.iter().any(|one| one.op.provides.contains(&category));
         let is_wanted =
             stack.environment.place.infra_namespace.is_some() || placed.iter().any(|one| one.stands_on[0] == category);
-        if is_wanted && !is_declared && stack.environment.target.value != "docker" {
-            let (id, description) = (format!("namespaces.{infra}"), format!("namespace {infra}"));
-            let op = Op::new(id.as_str().into(), op_type::ENSURE_NAMESPACE, description, NamespaceSpec { name: infra });
+        if is_wanted && !is_declared && self.inputs.applies_objects() {
+            let (id, description) = (OpId::of_namespace(&infra), format!("namespace {infra}"));
+            let op = Op::new(id, op_type::ENSURE_NAMESPACE, description, NamespaceSpec { name: infra });
             self.add(
                 Op { site: Site::Infra, provides: vec![category], protect: stack.environment.protect, ..op },
                 Span::default(),
             );
         }
         for Placed { mut op, package, entry, .. } in placed {
-            op.provides.extend(
-                package
-                    .map(|package| format!("packages.{package}"))
-                    .into_iter()
-                    .chain(entry.key.as_ref().map(|key| format!("layer/{key}"))),
-            );
+            op.provides
+                .extend(package.map(Category::package).into_iter().chain(entry.key.as_ref().map(Category::part)));
             self.add(op, entry.span);
         }
     }
 
     /// The objects that a `prepare` step gave for the resource `owner`. Gives their IDs.
     pub fn prepared_objects(&mut self, scope: &Scope<'_>, owner: &Owner<'_>, objects: &[Object]) -> Vec<OpId> {
-        let source = ManifestSource::Path(Located::default());
-        let entry = Manifests {
-            key: None,
-            source,
-            layer: Layer::Runtime,
-            substitute: false,
-            force: true,
-            prune: true,
-            requires: Vec::new(),
-            protect: false,
-            timeout: None,
-            span: owner.span,
-        };
+        let entry = Manifests::new(ManifestSource::Path(Located::default()), owner.span);
         let mut placed: Vec<_> =
             objects.iter().map(|object| self.object(scope, &owner.op, &entry, object, &owner.requires)).collect();
         order(&mut placed);
         let ids = placed.iter().map(|one| one.op.id.clone()).collect();
+        let of_layer = Category::ordinary_in_layer(Layer::Runtime);
+        let outside = [owner.op.entry_id().into(), Category::layer(Layer::Runtime), of_layer.custom_peers(), of_layer];
         for Placed { mut op, .. } in placed {
             // The resource comes after them, and they have no place among the layers.
-            op.provides.retain(|category| category.contains('/') && !category.starts_with("Runtime"));
+            op.provides.retain(|category| !outside.contains(category));
             op.after.retain(|after| after.tie == Tie::Need);
             self.add(op, owner.span);
         }
@@ -129,7 +122,7 @@ impl Lowering<'_> {
         let site = if entry.layer == Layer::Infra { Site::Infra } else { Site::Main };
         let within = if is_foundation(object) { "" } else { namespace.as_str() };
         let identity = format!("{kind}.{group}:{within}:{own}");
-        let stands_on = [format!("{site:?}/namespace/{within}"), format!("{site:?}/kind/{kind}.{group}")];
+        let stands_on = [Category::namespace(site, within), Category::definition(site, group, kind)];
 
         let spec = ObjectSpec {
             object: self.filled(scope, object, &object.body, &mut String::new()),
@@ -142,26 +135,26 @@ impl Lowering<'_> {
         let description =
             format!("{kind} {}{own}", written.map(|namespace| format!("{namespace}/")).unwrap_or_default());
         let mut op = Op::new(
-            parent.child(if site == Site::Infra { format!("infra:{identity}") } else { identity.clone() }),
+            parent.object(&if site == Site::Infra { format!("infra:{identity}") } else { identity.clone() }),
             op_type::APPLY_OBJECT,
             description,
             spec,
         );
-        (op.site, op.after, op.identity) = (site, requires.to_vec(), Some(format!("{site:?} {identity}")));
+        (op.site, op.after, op.identity) = (site, requires.to_vec(), Some(format!("{} {identity}", site.word())));
         (op.never_pruned, op.protect) = (
             !entry.prune || metadata["annotations"]["helm.sh/resource-policy"] == "keep",
             scope.protect || entry.protect,
         );
         op.holds_data = entry.protect;
         op.timeout_ms = entry.timeout.map(|timeout| timeout.as_millis() as u64);
-        op.provides.push(op.id.entry().to_owned());
+        op.provides.push(op.id.entry_id().into());
         let (names, defined) = (&object.body["spec"]["names"], object.body["spec"]["group"].as_str());
-        match (is_foundation(object), names["kind"].as_str().zip(defined)) {
-            (true, Some((kind, group))) => op.provides.push(format!("{site:?}/kind/{kind}.{group}")),
-            (true, None) => op.provides.push(format!("{site:?}/namespace/{own}")),
-            (false, _) => {}
-        }
-        Placed { op, package: None, entry, object, stands_on }
+        let founds = is_foundation(object).then(|| match names["kind"].as_str().zip(defined) {
+            Some((kind, group)) => Category::definition(site, group, kind),
+            None => Category::namespace(site, own),
+        });
+        op.provides.extend(founds.clone());
+        Placed { op, package: None, entry, object, stands_on, founds }
     }
 
     /// `value`, which stands at `pointer` in the object, with its holes filled.
@@ -214,14 +207,14 @@ impl Lowering<'_> {
 /// objects are applied before infra ones, and awaited after them.
 fn order(placed: &mut [Placed<'_>]) {
     let waits = |one: &Placed<'_>| !one.op.after.is_empty() || !one.op.needs.is_empty();
-    let foundations: HashMap<String, bool> =
-        placed.iter().filter_map(|one| Some((one.op.provides.get(1)?.clone(), waits(one)))).collect();
-    let mut phases: HashMap<String, BTreeSet<(i8, i64)>> = HashMap::new();
+    let foundations: HashMap<Category, bool> =
+        placed.iter().filter_map(|one| Some((one.founds.clone()?, waits(one)))).collect();
+    let mut phases: HashMap<OpId, BTreeSet<HookPhase>> = HashMap::new();
     for one in placed.iter().filter(|one| !is_foundation(one.object)) {
-        phases.entry(one.op.id.entry().to_owned()).or_default().insert(one.object.phase);
+        phases.entry(one.op.id.entry_id()).or_default().insert(one.object.phase);
     }
     for one in placed.iter_mut().filter(|one| !is_foundation(one.object)) {
-        let (entry, phase) = (one.op.id.entry().to_owned(), one.object.phase);
+        let (entry, phase) = (one.op.id.entry_id(), one.object.phase);
         let earlier = phases[&entry].range(..phase).next_back();
         // What waits for something to be ready has its own place: in its layer's, it could wait for itself.
         let is_free = !waits(one)
@@ -229,14 +222,15 @@ fn order(placed: &mut [Placed<'_>]) {
             && phases[&entry].len() == 1
             && !one.stands_on.iter().any(|category| foundations.get(category) == Some(&true));
         if !one.op.after.is_empty() || earlier.is_some() || foundations.contains_key(&one.stands_on[1]) {
-            one.op.spec["kind_may_change"] = true.into();
+            one.op.expect_kind_to_change();
         }
         let (op, layer) = (&mut one.op, one.entry.layer);
-        op.after.extend(one.stands_on.iter().map(After::ready));
-        op.after.extend(earlier.map(|earlier| After::ready(format!("{entry}/phase/{earlier:?}"))));
-        op.provides.extend((phases[&entry].len() > 1).then(|| format!("{entry}/phase/{phase:?}")));
-        let peers = if is_free { format!("{layer:?}/ordinary") } else { format!("{entry}/ordinary/{phase:?}") };
-        let custom = format!("{peers}/custom");
+        op.after.extend(one.stands_on.clone().map(After::ready));
+        op.after.extend(earlier.map(|earlier| After::ready(Category::phase(&entry, *earlier))));
+        op.provides.extend((phases[&entry].len() > 1).then(|| Category::phase(&entry, phase)));
+        let peers =
+            if is_free { Category::ordinary_in_layer(layer) } else { Category::ordinary_in_phase(&entry, phase) };
+        let custom = peers.custom_peers();
         if intercepts(one.object) {
             op.after.extend([peers, custom].map(|category| After::new(category, Stage::Applied, Tie::Order)));
         } else if foundations.contains_key(&one.stands_on[1]) {
@@ -247,10 +241,10 @@ fn order(placed: &mut [Placed<'_>]) {
             op.provides.push(peers);
         }
         if is_free {
-            op.provides.push(format!("{layer:?}"));
+            op.provides.push(Category::layer(layer));
             op.after.push(match layer {
-                Layer::Runtime => After::new(format!("{:?}", Layer::Infra), Stage::Ready, Tie::Wait),
-                Layer::Infra => After::new(format!("{:?}", Layer::Runtime), Stage::Applied, Tie::Order),
+                Layer::Runtime => After::new(Category::layer(Layer::Infra), Stage::Ready, Tie::Wait),
+                Layer::Infra => After::new(Category::layer(Layer::Runtime), Stage::Applied, Tie::Order),
             });
         }
     }

@@ -3,7 +3,9 @@
 use std::collections::{HashMap, HashSet};
 
 use shipway_schema::manifest::{group_and_kind, is_custom};
-use shipway_schema::{Json, Op, OpId, OpOrder, Record};
+use shipway_schema::view::ObjectView;
+use shipway_schema::{Json, Op, OpId, OpOrder};
+use shipway_state::Record;
 
 /// For each op that is no longer declared and must stay, one of the `kept` that needs it.
 pub(crate) fn needed_by<'a>(
@@ -13,7 +15,9 @@ pub(crate) fn needed_by<'a>(
 ) -> HashMap<&'a OpId, &'a Op> {
     // Objects of one kind in one entry nearly always need the same, and there may be thousands.
     let mut groups: Vec<(_, Vec<&Op>)> = Vec::new();
-    for (op, object) in kept.iter().filter_map(|op| Some((*op, op.object().filter(|object| is_custom(object))?))) {
+    for (op, object) in
+        kept.iter().filter_map(|op| Some((*op, op.object().map(ObjectView::body).filter(|object| is_custom(object))?)))
+    {
         let key = (op.id.entry(), group_and_kind(object));
         match groups.iter_mut().find(|(known, _)| *known == key) {
             Some((_, group)) => group.push(op),
@@ -30,7 +34,9 @@ pub(crate) fn needed_by<'a>(
     let is_undeclared = |op: &Op| !wanted.contains(&op.id);
     for ((_, (group, kind)), users) in groups {
         let tells_the_operator = |object: &Json| defines(object, group, kind) || grants_rights_in(object, group);
-        let signs = ops.iter().filter(|op| is_undeclared(op) && op.object().is_some_and(tells_the_operator));
+        let signs = ops
+            .iter()
+            .filter(|op| is_undeclared(op) && op.object().map(ObjectView::body).is_some_and(tells_the_operator));
         let operators: HashSet<_> = signs.map(|op| op.id.entry()).collect();
         let user_ids: HashSet<_> = users.iter().map(|user| &user.id).collect();
         let roots =

@@ -5,37 +5,13 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use shipway_schema::package::{OUTER, Package};
 use shipway_schema::spec::{OutputSpec, op_type};
 use shipway_schema::stack::{Data, Stack};
-use shipway_schema::{After, Kind, Located, Name, Op, OpId, OpOrder, Problem, Reference, Span};
+use shipway_schema::{
+    After, Category, ContainedKeys, Kind, Located, Name, Op, OpId, OpOrder, Problem, Reference, Span,
+};
 
 use crate::lowering::Lowering;
 use crate::scope::Scope;
 use crate::value::Value;
-
-/// The ID of a top-level entry. A package's services keep their names, and its other entries have its name in theirs.
-pub fn entry_id(package: Option<&Name>, kind: Kind, name: &Name) -> OpId {
-    match package.filter(|_| kind != Kind::Services) {
-        Some(package) => format!("{}.{package}.{name}", kind.plural()),
-        None => format!("{}.{name}", kind.plural()),
-    }
-    .as_str()
-    .into()
-}
-
-/// The keys of a `docker` block that stay within the container.
-const CONTAINED: [&str; 12] = [
-    "cap_drop",
-    "dns",
-    "group_add",
-    "hostname",
-    "init",
-    "pids_limit",
-    "read_only",
-    "shm_size",
-    "stop_signal",
-    "tmpfs",
-    "ulimits",
-    "update",
-];
 
 impl<'a> Lowering<'a> {
     pub fn stack_of(&self, package: Option<&Name>) -> &'a Stack {
@@ -59,7 +35,7 @@ impl<'a> Lowering<'a> {
                 pending.extend(self.dependencies_of(Some(name)).values());
             }
         }
-        all.into_iter().map(|name| After::ready(format!("packages.{name}"))).collect()
+        all.into_iter().map(|name| After::ready(Category::package(name))).collect()
     }
 
     pub fn stacks(&mut self, root: &Scope<'_>) {
@@ -100,12 +76,7 @@ impl<'a> Lowering<'a> {
             let name = scope.package.map_or_else(|| name.clone(), |package| format!("{package}.{name}"));
             let spec = OutputSpec { value: Some(self.value(scope, template).expr) };
             self.add(
-                Op::new(
-                    format!("outputs.{name}").as_str().into(),
-                    op_type::CAPTURE_OUTPUT,
-                    format!("output {name}"),
-                    spec,
-                ),
+                Op::new(OpId::of_output(&name), op_type::CAPTURE_OUTPUT, format!("output {name}"), spec),
                 template.span,
             );
         }
@@ -129,12 +100,10 @@ impl<'a> Lowering<'a> {
             all.iter().zip(needed).filter(|(_, is_needed)| *is_needed).map(|(op, _)| op.id.clone()).collect();
         for ((scope, first), ids) in scopes.iter().zip(made) {
             for id in ids.iter().filter(|id| {
-                ["services.", "jobs.", "resources.", "ops.", "volumes."]
-                    .iter()
-                    .any(|kind| id.as_str().starts_with(kind))
+                matches!(id.kind(), Some(Kind::Services | Kind::Jobs | Kind::Resources | Kind::Ops | Kind::Volumes))
             }) {
                 let Some((op, _)) = self.ops.get_mut(id) else { continue };
-                op.provides.extend(scope.package.map(|package| format!("packages.{package}")));
+                op.provides.extend(scope.package.map(Category::package));
                 if !needed.contains(id) {
                     op.after.extend(first.clone());
                 }
@@ -192,6 +161,7 @@ impl<'a> Lowering<'a> {
                     reference
                         .problem(span, 1, format!("there is no package {entry:?}"))
                         .hint("declare it under `packages`")
+                        .undeclared(entry)
                         .suggest(entry, known.keys()),
                 ),
             }
@@ -223,9 +193,9 @@ impl<'a> Lowering<'a> {
         }
     }
 
-    pub fn check_trust_in_block(&mut self, block: &Data) {
+    pub fn check_trust_in_block(&mut self, block: &Data, contained: ContainedKeys) {
         let Data::Map(fields, _) = block else { return };
-        for (key, value) in fields.iter().filter(|(key, _)| !CONTAINED.contains(&key.as_str())) {
+        for (key, value) in fields.iter().filter(|(key, _)| !contained.has(key)) {
             self.forbid_untrusted(value.span(), &format!("reach this machine with `{}`", key.value));
         }
     }

@@ -6,7 +6,7 @@ use serde_json::json;
 use shipway_schema::manifest::Object;
 use shipway_schema::spec::{BaseType, PrepareSpec, ProviderSpec, op_type};
 use shipway_schema::stack::{Entries, Step};
-use shipway_schema::{After, Digest, Expr, Json, Kind, Op, Problem, Span, TreeFile, reveal};
+use shipway_schema::{After, Aspect, Digest, Expr, Json, Kind, Op, Problem, Span, TreeFile, reveal};
 
 use crate::lowering::Lowering;
 use crate::scope::Scope;
@@ -51,7 +51,12 @@ impl Lowering<'_> {
         let own = PrepareSpec { name: spec.name.clone(), request: request.to_string(), step: lowered };
         let op = Op {
             files: copied,
-            ..Op::new(owner.op.child("prepare"), op_type::PREPARE_PROVIDER, format!("prepare {}", spec.name), own)
+            ..Op::new(
+                owner.op.with_aspect(Aspect::Prepare),
+                op_type::PREPARE_PROVIDER,
+                format!("prepare {}", spec.name),
+                own,
+            )
         };
         let mut secrets = BTreeSet::new();
         Expr::secrets(&op.spec, &mut secrets);
@@ -92,7 +97,7 @@ impl Lowering<'_> {
         after.extend([Kind::Resources, Kind::Ops].into_iter().flat_map(|kind| {
             result.entries.names(kind).into_iter().map(move |name| After::ready(scope.id(kind, name)))
         }));
-        if self.inputs.stack.environment.target.value != "docker" {
+        if self.inputs.applies_objects() {
             after.extend(self.prepared_objects(scope, owner, &result.objects).into_iter().map(After::ready));
         } else if !result.objects.is_empty() {
             spec.notes.push("the Kubernetes objects from its `prepare` step apply to clusters".into());

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::json;
 use shipway_schema::spec::{BaseType, ImageRef, ProviderSpec, STEP_FILES_FOLDER, StepSpec, op_type, output};
 use shipway_schema::stack::{Class, Data, Input, Provider, Resource, Step};
-use shipway_schema::{After, Expr, Json, Kind, Located, Name, Need, OpId, Problem, Tree, TreeFile};
+use shipway_schema::{After, Expr, Json, Kind, Located, Mistake, Name, Need, OpId, Problem, Tree, TreeFile};
 
 use crate::catalog::with_keys;
 use crate::container::files;
@@ -251,7 +251,8 @@ impl<'a> Lowering<'a> {
             }
             (None, Some(default)) => (&root, default.as_str(), scope.blame(resource.span)),
             (None, None) => {
-                let problem = Problem::new(resource.span, format!("the provider needs the input {key:?}"));
+                let problem = Problem::new(resource.span, format!("the provider needs the input {key:?}"))
+                    .of(Mistake::Incomplete);
                 return self
                     .report(problem.hint(format!("add inputs: {{ {key}: NAME }}, naming a {}", input.class.value)));
             }

@@ -2,18 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use shipway_schema::spec::op_type;
-use shipway_schema::{Op, OpId, OpOrder, Presence, Problem, Retention, State};
-
-use crate::goal::refusal;
+use shipway_schema::{Kind, Op, OpId, OpOrder, Problem, Section};
+use shipway_state::{Command, Retention, State};
 
 /// Whether a rollback leaves the op as it is now.
 fn is_left_alone(op: &Op, state: &State) -> bool {
-    let is_job = op.op_type == op_type::APPLY_OBJECT && op.spec["object"]["kind"] == "Job";
+    let is_job = op.object().is_some_and(|object| object.is_job());
     let holds_data = state.records.get(&op.id).is_some_and(|record| record.retention == Retention::Data);
-    is_job
-        || holds_data
-        || ["resources.", "volumes.", "secrets.", "jobs."].iter().any(|kind| op.id.as_str().starts_with(kind))
+    is_job || holds_data || matches!(op.id.kind(), Some(Kind::Resources | Kind::Volumes | Kind::Secrets | Kind::Jobs))
 }
 
 /// Going back neither lifts `protect` nor brings it back.
@@ -37,10 +33,23 @@ fn last_other_version(mut revisions: impl Iterator<Item = u64>, state: &State) -
     revisions.find(|number| ops_of(*number) != last)
 }
 
-/// Gives the revision, the ops to declare, and those of them to hold. By default it is the last revision that differs
-/// from what is deployed.
-pub fn rollback(state: &State, revision: Option<u64>) -> Result<(u64, Vec<Op>, BTreeSet<OpId>), Vec<Problem>> {
-    let kept = || state.history.revisions.iter().rev().filter(|kept| kept.command != "down").map(|kept| kept.number);
+pub struct Rollback {
+    pub revision: u64,
+    /// The ops to declare.
+    pub ops: Vec<Op>,
+    /// Those of them that stay as they are deployed.
+    pub held: BTreeSet<OpId>,
+}
+
+/// What the data of a volume or a resource is stored under.
+fn stored_as(op: &Op) -> Option<&str> {
+    op.volume().and_then(|volume| volume.name()).or_else(|| op.resource()?.id())
+}
+
+/// By default it goes to the last revision that differs from what is deployed.
+pub fn rollback(state: &State, revision: Option<u64>) -> Result<Rollback, Vec<Problem>> {
+    let kept =
+        || state.history.revisions.iter().rev().filter(|kept| kept.command != Command::Down).map(|kept| kept.number);
     let number = revision.or_else(|| last_other_version(kept(), state));
     let Some((number, earlier)) = number
         .filter(|number| kept().any(|kept| kept == *number))
@@ -50,9 +59,9 @@ pub fn rollback(state: &State, revision: Option<u64>) -> Result<(u64, Vec<Op>, B
             .map_or("there is no earlier revision that differs from what is deployed".into(), |number| {
                 format!("revision {number} is not one that can be deployed again")
             });
-        return Err(vec![refusal(message).hint("`shipway history` lists those that are kept")]);
+        return Err(vec![Problem::unplaced(message).hint("`shipway history` lists those that are kept")]);
     };
-    let live = state.records.values().filter(|record| record.presence == Presence::Live).map(|record| &record.op);
+    let live = state.live().map(|record| &record.op);
     let mut ops: BTreeMap<_, _> =
         live.clone().filter(|op| is_left_alone(op, state)).map(|op| (op.id.clone(), op.clone())).collect();
     let mut held: BTreeSet<_> = ops.keys().cloned().collect();
@@ -61,22 +70,18 @@ pub fn rollback(state: &State, revision: Option<u64>) -> Result<(u64, Vec<Op>, B
 
     // Kept data that the revision's services need is brought back. What was deleted cannot be.
     let mut pending = running;
-    let data: Vec<_> = earlier
-        .iter()
-        .filter(|op| [op_type::ENSURE_VOLUME, op_type::INVOKE_PROVIDER].contains(&op.op_type.as_str()))
-        .collect();
+    let data: Vec<_> = earlier.iter().filter(|op| stored_as(op).is_some()).collect();
     while let Some(op) = pending.pop() {
         if ops.insert(op.id.clone(), op.clone()).is_some() {
             continue;
         }
         let is_other_data = |then: &&Op| {
-            let stored_as = |op: &Op| op.spec[if op.op_type == op_type::ENSURE_VOLUME { "name" } else { "id" }].clone();
             op.needs.iter().any(|need| need.op == then.id)
                 && state.records.get(&then.id).is_some_and(|now| stored_as(&now.op) != stored_as(then))
         };
         if let Some(then) = data.iter().copied().find(is_other_data) {
             return Err(vec![
-                refusal(format!(
+                Problem::unplaced(format!(
                     "revision {number} needs {}, and that name stands for other data now",
                     then.id.entry()
                 ))
@@ -91,12 +96,13 @@ pub fn rollback(state: &State, revision: Option<u64>) -> Result<(u64, Vec<Op>, B
         {
             let parts: Vec<_> = resting.iter().filter(|part| part.id.entry() == entry).collect();
             let is_data = |part: &Op| {
-                [op_type::ENSURE_VOLUME, op_type::ENSURE_SECRET].contains(&part.op_type.as_str())
-                    || !part.spec["ensure"].is_null()
+                part.volume().is_some()
+                    || part.is_generated_secret()
+                    || part.resource().is_some_and(|resource| resource.has_ensure_step())
             };
             if parts.iter().any(|part| is_data(part) && !state.records.contains_key(&part.id)) {
                 return Err(vec![
-                    refusal(format!("revision {number} needs {entry}, which was deleted or renamed since"))
+                    Problem::unplaced(format!("revision {number} needs {entry}, which was deleted or renamed since"))
                         .hint("deploy that revision's stack file instead"),
                 ]);
             }
@@ -111,23 +117,17 @@ pub fn rollback(state: &State, revision: Option<u64>) -> Result<(u64, Vec<Op>, B
                 .needs
                 .iter()
                 .map(|need| need.op.clone())
-                .chain(ops[op].after.iter().map(|after| after.category.as_str().into()))
+                .chain(ops[op].after.iter().map(|after| after.category.as_op()))
         })
         .collect();
-    for op in live.filter(|op| needed.contains(&op.id) && (op.is_image() || op.op_type == op_type::ENSURE_NETWORK)) {
+    for op in live.filter(|op| needed.contains(&op.id) && (op.is_image() || op.id.section() == Section::Network)) {
         if !ops.contains_key(&op.id) {
             held.insert(op.id.clone());
             ops.insert(op.id.clone(), op.clone());
         }
     }
     let ops: Vec<_> = ops.values().collect();
-    Ok((
-        number,
-        OpOrder::of_recorded(&ops)
-            .sorted()
-            .into_iter()
-            .map(|at| with_todays_protection(ops[at].clone(), state))
-            .collect(),
-        held,
-    ))
+    let sorted = OpOrder::of_recorded(&ops).sorted().into_iter();
+    let ops = sorted.map(|at| with_todays_protection(ops[at].clone(), state)).collect();
+    Ok(Rollback { revision: number, ops, held })
 }

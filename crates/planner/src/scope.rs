@@ -5,10 +5,9 @@ use std::collections::BTreeMap;
 
 use shipway_schema::spec::Server;
 use shipway_schema::stack::{Class, Entries, Omission, Service};
-use shipway_schema::{After, Json, Kind, Name, Op, OpId, Problem, Span};
+use shipway_schema::{After, Category, Json, Kind, Name, Op, OpId, Problem, Span};
 
 use crate::data::Typed;
-use crate::entry_id;
 
 pub(crate) struct Scope<'s> {
     pub entries: &'s Entries,
@@ -62,10 +61,7 @@ impl<'s> Scope<'s> {
     }
 
     pub fn id(&self, kind: Kind, name: &Name) -> OpId {
-        self.owner.as_ref().map_or_else(
-            || entry_id(self.package, kind, name),
-            |owner| owner.op.child(format!("{}.{name}", kind.plural())),
-        )
+        self.owner.as_ref().map_or_else(|| OpId::of_entry(self.package, kind, name), |owner| owner.op.child(kind, name))
     }
 
     /// An entry's name in the target. Stored data is found by it: never change this.
@@ -81,13 +77,11 @@ impl<'s> Scope<'s> {
     }
 
     /// The ID and the name that an entry's data is stored under: those that it had before any rename.
-    pub fn stored(&self, kind: Kind, name: &Name, origins: &BTreeMap<String, Name>) -> (OpId, Name) {
+    pub fn stored(&self, kind: Kind, name: &Name, origins: &BTreeMap<OpId, Name>) -> (OpId, Name) {
         match &self.owner {
-            Some(Owner { stored: (op, owner), .. }) => {
-                (op.child(format!("{}.{name}", kind.plural())), owner.join(name.as_str()))
-            }
+            Some(Owner { stored: (op, owner), .. }) => (op.child(kind, name), owner.join(name.as_str())),
             None => {
-                let origin = origins.get(self.id(kind, name).as_str()).unwrap_or(name);
+                let origin = origins.get(&self.id(kind, name)).unwrap_or(name);
                 (self.id(kind, origin), self.name(kind, origin))
             }
         }
@@ -96,7 +90,7 @@ impl<'s> Scope<'s> {
     /// The op that stands for an entry.
     pub fn op(&self, kind: Kind, name: &Name, op_type: &str, spec: Json) -> Op {
         let description = format!("{} {}", kind.singular(), self.name(kind, name));
-        Op { provides: vec![kind.plural().into()], ..Op::new(self.id(kind, name), op_type, description, spec) }
+        Op { provides: vec![Category::kind(kind)], ..Op::new(self.id(kind, name), op_type, description, spec) }
     }
 
     /// Where to point when an entry clashes with another: at the resource that brought it along, if one did.
@@ -137,7 +131,7 @@ impl<'s> Scope<'s> {
             )),
             None => {
                 let place = if self.owner.is_some() { "in this provider" } else { "in the stack" };
-                let problem = at(format!("there is no {what} {name:?} {place}"));
+                let problem = at(format!("there is no {what} {name:?} {place}")).undeclared(name);
                 let problem = problem.hint(format!("declare it under `{}`", kind.plural()));
                 Some(Box::new(problem.suggest(name, self.entries.names(kind))))
             }

@@ -1,7 +1,8 @@
 use serde_json::json;
 use shipway_policy::{Policy, Protection};
-use shipway_schema::{Applied, Blobs, DeleteData, Disposal, Presence, Record, Retention, State, TreeFile};
+use shipway_schema::{Blobs, DeleteData, Disposal, Goal, Json, TreeFile};
 use shipway_stackfile::{Loaded, Selection};
+use shipway_state::{Applied, Presence, Record, Retention, State};
 
 use super::*;
 
@@ -34,16 +35,17 @@ services:
 
 /// Lowers a stack, as if every file that it names were there.
 fn lowered(text: &str) -> (Loaded, Lowered) {
-    let loaded = shipway_stackfile::parse("shipway.yaml", text, &Selection::default(), &["docker", "kube"]);
+    let targets = ["docker", "kube"].map(TargetProfile::plain);
+    let loaded = shipway_stackfile::parse("shipway.yaml", text, &Selection::default(), &targets);
     assert_eq!(loaded.problems, []);
-    let (mut folder, blocks) = (Folder::default(), BTreeMap::new());
+    let mut folder = Folder::default();
     let run = |folder: &Folder| {
         lower(Inputs {
             stack: loaded.stack.as_ref().unwrap(),
             built_in: &loaded.built_in,
             site: "site",
             folder,
-            blocks: &blocks,
+            targets: &targets,
             packages: &Default::default(),
             op_types: &BTreeMap::new(),
             origins: &BTreeMap::new(),

@@ -162,8 +162,11 @@ impl<'a> Lowering<'a> {
             (["parameters", name], None) => {
                 let parameters = &self.stack_of(scope.package).parameters;
                 let Some(value) = parameters.get(*name) else {
-                    return self
-                        .report(at(1)(format!("there is no parameter {name:?}")).suggest(name, parameters.keys()));
+                    return self.report(
+                        at(1)(format!("there is no parameter {name:?}"))
+                            .undeclared(name)
+                            .suggest(name, parameters.keys()),
+                    );
                 };
                 Some(self.value(scope, value))
             }

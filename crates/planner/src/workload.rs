@@ -8,7 +8,7 @@ use shipway_schema::spec::{
     op_type, output,
 };
 use shipway_schema::stack::{Job, NamedContainer, Probe, SecretSource, Service, Workload};
-use shipway_schema::{After, EntryId, Expr, Kind, Located, Name, Op, OpId, Problem, Span, Stage, Tie};
+use shipway_schema::{After, Aspect, EntryId, Expr, Kind, Located, Name, Op, OpId, Problem, Span, Stage, Tie};
 
 use crate::container::files;
 use crate::lowering::Lowering;
@@ -38,7 +38,7 @@ impl Lowering<'_> {
 
         let server = scope.server(name, service);
         let mut capture = Op::new(
-            op.id.child("address"),
+            op.id.with_aspect(Aspect::Address),
             op_type::CAPTURE_SERVER_CONFIG,
             format!("address {}", server.name),
             &server,
@@ -88,7 +88,7 @@ impl Lowering<'_> {
             main: self.container(scope, &workload.main),
             init,
             sidecars,
-            config: Expr::output(&scope.id(kind, name).child("config"), output::NAME),
+            config: Expr::output(&scope.id(kind, name).with_aspect(Aspect::Config), output::NAME),
             stop_timeout_ms: workload.stop_timeout.map(|timeout| timeout.as_millis() as u64),
         }
     }
@@ -110,7 +110,7 @@ impl Lowering<'_> {
             .map(|server| (server.name.to_string(), Expr::literal(json!(server))))
             .collect();
         for entry in workload.requires.iter().filter(|entry| entry.kind == Kind::Services) {
-            let address = scope.id(Kind::Services, &entry.name).child("address");
+            let address = scope.id(Kind::Services, &entry.name).with_aspect(Aspect::Address);
             dependencies
                 .insert(scope.name(Kind::Services, &entry.name).to_string(), Expr::output(&address, output::SERVER));
         }
@@ -123,7 +123,10 @@ impl Lowering<'_> {
             Expr::object(mentions.resources.into_iter().map(|(key, (op, names))| (key, outputs_of(&op, &names))));
         let config = RuntimeConfigSpec { name: current.name, runtime, resources, vcs: self.inputs.folder.vcs.clone() };
         let description = format!("config {}", config.name);
-        self.add(Op::new(op.id.child("config"), op_type::ENSURE_RUNTIME_CONFIG, description, config), workload.span);
+        self.add(
+            Op::new(op.id.with_aspect(Aspect::Config), op_type::ENSURE_RUNTIME_CONFIG, description, config),
+            workload.span,
+        );
 
         op.after = self.requires(scope, &workload.requires);
         op.after.push(self.network());

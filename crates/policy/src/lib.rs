@@ -8,7 +8,8 @@ mod review;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use shipway_schema::manifest::is_custom;
-use shipway_schema::{DeleteData, Op, OpId, Outputs, Presence, Record, Retention, State};
+use shipway_schema::{DeleteData, Kind, Op, OpId, Outputs};
+use shipway_state::{Record, Retention, State};
 
 pub use review::{Harm, unreviewed};
 
@@ -92,7 +93,7 @@ impl Policy {
         op.object().is_some_and(|object| {
             op.holds_data
                 || self.protection.manifests.contains(op.id.entry())
-                || is_custom(object) && (op.protect || self.protects(&op.id))
+                || is_custom(object.body()) && (op.protect || self.protects(&op.id))
         })
     }
 
@@ -121,8 +122,8 @@ impl Policy {
 
 /// The manifests that were last deployed without `protect`. That lifts it from the objects that they dropped earlier too.
 fn unprotected_manifests(state: &State) -> HashSet<&str> {
-    let live = state.records.values().filter(|record| record.presence == Presence::Live).map(|record| &record.op);
-    let objects = live.filter(|op| op.id.as_str().starts_with("manifests."));
+    let live = state.live().map(|record| &record.op);
+    let objects = live.filter(|op| op.id.kind() == Some(Kind::Manifests));
     let (protected, open): (Vec<_>, Vec<_>) = objects.partition(|op| op.protect);
     let protected: HashSet<_> = protected.iter().map(|op| op.id.entry()).collect();
     open.iter().map(|op| op.id.entry()).filter(|entry| !protected.contains(entry)).collect()

@@ -3,6 +3,7 @@ use proptest::test_runner::{Config, RngSeed};
 use serde_json::json;
 use shipway_schema::spec::op_type;
 use shipway_schema::{Action, Change, Deployment};
+use shipway_state::Presence;
 
 use super::*;
 

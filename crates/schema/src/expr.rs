@@ -20,9 +20,10 @@ use std::fmt;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, json};
+use serde_json::json;
 
-use crate::{Json, Need, OpId, Output, Secret};
+use crate::marker::{marker, wrap};
+use crate::{Json, Need, OpId, Output, Secret, escape};
 
 /// What a preview has in place of a value that only a deploy will tell.
 pub const UNKNOWN: &str = "\u{1}(known after deploy)";
@@ -129,25 +130,6 @@ impl Expr {
             },
         }
     }
-}
-
-/// Makes plain JSON safe to stand in a spec: nothing in it will be taken for a marker.
-pub fn escape(value: Json) -> Json {
-    match value {
-        Json::Array(items) => items.into_iter().map(escape).collect(),
-        Json::Object(fields) => wrap(fields.into_iter().map(|(key, value)| (key, escape(value))).collect()),
-        scalar => scalar,
-    }
-}
-
-fn wrap(fields: Map<String, Json>) -> Json {
-    let object = Json::Object(fields);
-    if marker(&object).is_some() { json!({ "$object": object }) } else { object }
-}
-
-fn marker(value: &Json) -> Option<(&str, &Json)> {
-    let fields = value.as_object().filter(|fields| fields.len() == 1)?;
-    fields.iter().next().map(|(key, value)| (key.as_str(), value)).filter(|(key, _)| key.starts_with('$'))
 }
 
 fn scalar_text(value: &Json) -> Option<Cow<'_, str>> {
@@ -274,6 +256,11 @@ pub struct Text {
 }
 
 impl Text {
+    /// Text that must not be shown.
+    pub fn secret(text: impl Into<String>) -> Self {
+        Self { text: text.into(), secret: true }
+    }
+
     pub fn expose(&self) -> &str {
         &self.text
     }
@@ -290,6 +277,24 @@ impl Text {
 impl From<&str> for Text {
     fn from(text: &str) -> Self {
         Self { text: text.to_owned(), secret: false }
+    }
+}
+
+impl From<String> for Text {
+    fn from(text: String) -> Self {
+        Self { text, secret: false }
+    }
+}
+
+impl From<&String> for Text {
+    fn from(text: &String) -> Self {
+        text.as_str().into()
+    }
+}
+
+impl From<&Text> for Text {
+    fn from(text: &Text) -> Self {
+        text.clone()
     }
 }
 

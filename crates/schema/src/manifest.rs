@@ -7,8 +7,8 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::spec::is_default;
-use crate::stack::Data;
+use crate::data::Data;
+use crate::written::is_default;
 use crate::{EntryId, Json, Located, Name, Span, Template};
 
 /// An entry of `manifests`.
@@ -29,10 +29,28 @@ pub struct Manifests {
     pub requires: Vec<Located<EntryId>>,
     #[serde(skip_serializing_if = "is_default")]
     pub protect: bool,
-    #[serde(skip_serializing_if = "Option::is_none", serialize_with = "crate::stack::seconds")]
+    #[serde(skip_serializing_if = "Option::is_none", serialize_with = "crate::written::seconds")]
     pub timeout: Option<Duration>,
     #[serde(skip)]
     pub span: Span,
+}
+
+impl Manifests {
+    /// An entry that has only a source.
+    pub fn new(source: ManifestSource, span: Span) -> Self {
+        Self {
+            source,
+            layer: Layer::Runtime,
+            key: None,
+            substitute: false,
+            force: true,
+            prune: true,
+            requires: Vec::new(),
+            protect: false,
+            timeout: None,
+            span,
+        }
+    }
 }
 
 #[derive(Debug, Clone, Serialize)]
@@ -52,7 +70,7 @@ impl ManifestSource {
     }
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Chart {
     pub chart: Located<String>,
@@ -97,6 +115,9 @@ impl FromStr for Layer {
     }
 }
 
+/// A chart's hooks come before (below 0) or after its other objects, and among themselves in the order of their weights.
+pub type HookPhase = (i8, i64);
+
 /// One object of some manifests. It has an `apiVersion`, a `kind` and a name, and holds no secret.
 #[derive(Debug, Clone)]
 pub struct Object {
@@ -105,8 +126,7 @@ pub struct Object {
     pub body: Json,
     /// The scalars of `body` that are not as written, by their JSON pointers.
     pub holes: BTreeMap<String, Hole>,
-    /// A chart's hooks come before (below 0) or after its other objects, in this order.
-    pub phase: (i8, i64),
+    pub phase: HookPhase,
     /// A hook for the first install only.
     pub once: bool,
 }

@@ -5,42 +5,13 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-use crate::spec::is_default;
+pub use crate::dependency::Dependency;
 use crate::stack::Stack;
-use crate::{Json, Located, Name, Problem, SourceId, Span, Template};
+use crate::{Mistake, Name, Problem, SourceId, Span};
 
 /// Starts a reference that was passed to a package as a parameter. The next step names the package that wrote it, and
 /// is empty for the stack itself. No file can spell it.
 pub const OUTER: &str = "\u{1}outer";
-
-/// An entry of `packages`.
-#[derive(Debug, Clone, Serialize)]
-pub struct Dependency {
-    /// `oci://…`, or a folder.
-    pub from: Located<String>,
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub parameters: BTreeMap<String, Template>,
-    /// It may reach this machine.
-    #[serde(skip_serializing_if = "is_default")]
-    pub trusted: bool,
-    /// The cosign key that must have signed it.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub key: Option<Located<String>>,
-    /// Where its `override` was written, and the same as plain data.
-    #[serde(skip)]
-    pub override_at: Option<Span>,
-    #[serde(rename = "override", skip_serializing_if = "Option::is_none")]
-    pub override_data: Option<Json>,
-    #[serde(skip)]
-    pub span: Span,
-}
-
-impl Dependency {
-    /// Whether it says something that holds for this very package, and for no other of its name.
-    pub fn vouches(&self) -> bool {
-        self.trusted || self.key.is_some() || self.parameters.values().any(|value| value.references().next().is_some())
-    }
-}
 
 /// One package of a deployment, as it was resolved.
 #[derive(Debug, Clone, Serialize)]
@@ -74,11 +45,13 @@ pub struct Package {
 }
 
 impl Package {
+    pub fn name(&self) -> &Name {
+        &self.resolution.name
+    }
+
     pub fn distrusted(&self, span: Span, what: &str) -> Problem {
         let problem = Problem::new(span, format!("the package {:?} may not {what}", self.resolution.name.as_str()));
-        let mut problem = problem.hint("if you trust it, add trusted: true to its entry");
-        problem.is_overreach = true;
-        problem
+        problem.hint("if you trust it, add trusted: true to its entry").of(Mistake::Overreach)
     }
 }
 

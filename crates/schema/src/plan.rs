@@ -4,14 +4,11 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Blobs, Deployment, Op, OpId};
-
-pub const PLAN_FORMAT: u32 = 1;
+use crate::{Blobs, Deployment, Detail, Op, OpId};
 
 /// Every op that should hold, and what becomes of the recorded ones that should not. It holds no secret.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Plan {
-    pub format: u32,
     pub deployment: Deployment,
     /// The revision that the plan was made against.
     pub base_revision: u64,
@@ -89,7 +86,7 @@ pub struct Change {
     pub op: OpId,
     pub description: String,
     pub action: Action,
-    pub details: Vec<String>,
+    pub details: Vec<Detail>,
     pub impact: Option<Impact>,
     /// It deletes data on the way to what is declared.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]

@@ -76,12 +76,40 @@ pub struct Located<T> {
     pub span: Span,
 }
 
+impl<T> Located<T> {
+    /// A value that no file has.
+    pub fn nowhere(value: T) -> Self {
+        Self { value, span: Span::default() }
+    }
+}
+
 impl<T> Deref for Located<T> {
     type Target = T;
 
     fn deref(&self) -> &T {
         &self.value
     }
+}
+
+/// What kind of mistake a [`Problem`] is. Code decides by this, and never by a problem's message.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Mistake {
+    /// One that nothing treats apart.
+    Other,
+    /// It refers to something of this name, which the stack does not declare.
+    Undeclared(Box<str>),
+    /// Something lacks a key that it must have.
+    Incomplete,
+    /// A package reaches further than it is trusted to. Nothing of the stack may run then, not even a sound part.
+    Overreach,
+    /// It has manifests, and its target applies no objects.
+    NeedsCluster,
+    /// The parameter of this name has no value.
+    UnsetParameter(Box<str>),
+    /// A secret parameter was given text, and not a reference.
+    SecretAsText,
+    /// A YAML tag, which is most often a value that starts with `!`.
+    YamlTag,
 }
 
 /// One mistake in an input.
@@ -92,15 +120,28 @@ pub struct Problem {
     /// Shown under the excerpt.
     pub label: Option<String>,
     pub hint: Option<String>,
-    /// A package reaches further than it is trusted to. Nothing of the stack may run then, not even a sound part.
-    pub is_overreach: bool,
+    pub mistake: Mistake,
     /// Text within the span, and the bytes of it to point at.
     focus: Option<(String, usize, usize)>,
 }
 
 impl Problem {
     pub fn new(span: Span, message: impl Into<String>) -> Self {
-        Self { span, message: message.into(), label: None, hint: None, is_overreach: false, focus: None }
+        Self { span, message: message.into(), label: None, hint: None, mistake: Mistake::Other, focus: None }
+    }
+
+    /// A problem that has no place in a file, such as one with a flag.
+    pub fn unplaced(message: impl Into<String>) -> Self {
+        Self::new(Span::default(), message)
+    }
+
+    pub fn of(self, mistake: Mistake) -> Self {
+        Self { mistake, ..self }
+    }
+
+    /// Marks it as a reference to `name`, which the stack does not declare.
+    pub fn undeclared(self, name: &str) -> Self {
+        self.of(Mistake::Undeclared(name.into()))
     }
 
     pub fn label(self, label: impl Into<String>) -> Self {

@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -6,6 +7,9 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Secret(String);
+
+/// The secrets from outside, by name. An optional one that is not set is `None`.
+pub type SecretValues = BTreeMap<String, Option<Secret>>;
 
 impl Secret {
     /// What stands in a secret's place wherever one would be shown.

@@ -9,6 +9,7 @@ use std::net::SocketAddr;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::written::is_default;
 use crate::{BuildSource, Digest, Json, Name, Text, Tree, Vcs};
 
 /// The op types that the planner emits. Others may be registered beside them.
@@ -49,10 +50,6 @@ pub mod output {
 pub const CONFIG_FOLDER: &str = "/shipway/config";
 /// Where a provider's step finds the files that its `with` names.
 pub const STEP_FILES_FOLDER: &str = "/shipway/files";
-
-pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
-}
 
 /// `ensure-network`: the place in which the deployment's containers find each other.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
@@ -224,7 +221,7 @@ pub struct NamedContainerSpec<V: Default = Text, D: Default = Json> {
 }
 
 /// One container. The maps of mounts are keyed by path. Only `env` and `texts` hold secrets.
-#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 pub struct ContainerSpec<V: Default = Text, D: Default = Json> {
     pub image: ImageRef<V>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -254,7 +251,7 @@ pub struct ContainerSpec<V: Default = Text, D: Default = Json> {
     pub options: Option<D>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 pub struct ImageRef<V = Text> {
     pub reference: V,
     pub id: V,
@@ -277,7 +274,7 @@ pub struct AmountsSpec {
     pub memory: Option<u64>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct PortSpec {
     pub port: u16,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -306,7 +303,7 @@ impl Protocol {
     }
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Ingress {
     pub host: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -373,34 +370,6 @@ pub struct PrepareSpec<V: Default = Text, D: Default = Json> {
     pub name: Name,
     pub request: String,
     pub step: StepSpec<V, D>,
-}
-
-/// What can be told of an op type without a target.
-#[derive(Debug, Clone)]
-pub struct OpType {
-    pub schema: Json,
-    pub outputs: &'static [&'static str],
-}
-
-impl OpType {
-    pub fn of<S: JsonSchema>(outputs: &'static [&'static str]) -> Self {
-        let settings = schemars::generate::SchemaSettings::default().with(|settings| settings.inline_subschemas = true);
-        Self { schema: settings.into_generator().into_root_schema_for::<S>().into(), outputs }
-    }
-
-    /// Those of the planner's types that make sense in `ops`.
-    pub fn built_in() -> BTreeMap<String, Self> {
-        [
-            (op_type::APPLY_OBJECT, Self::of::<crate::manifest::ObjectSpec>(&[])),
-            (op_type::CAPTURE_OUTPUT, Self::of::<OutputSpec>(&[output::VALUE])),
-            (op_type::ENSURE_IMAGE, Self::of::<ImageSpec>(&[output::REFERENCE, output::ID])),
-            (op_type::ENSURE_SECRET, Self::of::<SecretSpec>(&[output::VALUE])),
-            (op_type::ENSURE_VOLUME, Self::of::<VolumeSpec>(&[output::NAME])),
-        ]
-        .into_iter()
-        .map(|(name, known)| (name.to_owned(), known))
-        .collect()
-    }
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]

@@ -5,17 +5,14 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use serde::ser::{SerializeMap, SerializeSeq};
 use serde::{Deserialize, Serialize, Serializer};
 
-use crate::manifest::{Layer, Manifests};
-use crate::package::Dependency;
-use crate::spec::{Ingress, Protocol, SecretFormat, is_default};
+pub use crate::data::Data;
+use crate::dependency::Dependency;
+use crate::manifest::{Layer, ManifestSource, Manifests};
+use crate::spec::{Ingress, Protocol, SecretFormat};
+use crate::written::{is_default, seconds};
 use crate::{Deployment, EntryId, Json, Kind, Located, Name, Span, Template};
-
-pub(crate) fn seconds<S: Serializer>(duration: &Option<Duration>, serializer: S) -> Result<S::Ok, S::Error> {
-    duration.map(|duration| format!("{}s", duration.as_secs_f64())).serialize(serializer)
-}
 
 #[derive(Debug, Clone, Serialize)]
 pub struct Stack {
@@ -27,9 +24,8 @@ pub struct Stack {
     pub packages: Vec<(Name, Dependency)>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub program: Option<Program>,
-    /// The names of its variants, and whether one was chosen.
     #[serde(skip)]
-    pub variants: (Vec<String>, bool),
+    pub variants: Variants,
     #[serde(skip)]
     pub environment: Environment,
     #[serde(flatten)]
@@ -49,6 +45,13 @@ fn by_name<S: Serializer>(packages: &[(Name, Dependency)], serializer: S) -> Res
     serializer.collect_map(packages.iter().map(|(name, entry)| (name, entry)))
 }
 
+#[derive(Debug, Clone, Default)]
+pub struct Variants {
+    pub names: Vec<String>,
+    /// Whether `--variant` names one of them.
+    pub is_chosen: bool,
+}
+
 /// A program that registers more entries.
 #[derive(Debug, Clone, Serialize)]
 pub struct Program {
@@ -56,6 +59,30 @@ pub struct Program {
 }
 
 impl Stack {
+    /// A stack with no entries, for code to fill.
+    pub fn new(name: Name, environment: Environment) -> Self {
+        Self {
+            name,
+            version: None,
+            packages: Vec::new(),
+            program: None,
+            variants: Variants::default(),
+            environment,
+            entries: Entries::default(),
+            outputs: BTreeMap::new(),
+            classes: BTreeMap::new(),
+            providers: BTreeMap::new(),
+            parameters: BTreeMap::new(),
+        }
+    }
+
+    /// A stack whose one entry is `manifests.all`.
+    pub fn of_manifests(name: Name, environment: Environment, source: ManifestSource) -> Self {
+        let mut stack = Self::new(name, environment);
+        stack.entries.manifests.extend(Name::closest("all").map(|all| (all, Manifests::new(source, Span::default()))));
+        stack
+    }
+
     pub fn deployment(&self) -> Deployment {
         Deployment { stack: self.name.clone(), environment: self.environment.name.clone() }
     }
@@ -98,6 +125,22 @@ pub struct Place {
     pub pull_secret: Option<String>,
     /// The user to act as on a cluster.
     pub impersonate: Option<String>,
+}
+
+impl Place {
+    /// The setting that an environment has under `key`.
+    pub fn setting(&self, key: &str) -> Option<&str> {
+        let value = match key {
+            "context" => &self.context,
+            "namespace" => &self.namespace,
+            "infraContext" => &self.infra_context,
+            "infraNamespace" => &self.infra_namespace,
+            "registry" => &self.registry,
+            "pullSecret" => &self.pull_secret,
+            _ => &None,
+        };
+        value.as_deref()
+    }
 }
 
 /// What a stack declares, or what a provider brings along for each resource.
@@ -468,55 +511,4 @@ pub struct Step {
     pub container: Container,
     #[serde(skip_serializing_if = "Option::is_none", serialize_with = "seconds")]
     pub timeout: Option<Duration>,
-}
-
-/// A value whose shape a schema other than the stack file's gives: a provider's `with`, or a target's block.
-#[derive(Debug, Clone)]
-pub enum Data {
-    Null(Span),
-    /// `bare` if it was written without quotes, and so may be a number or a boolean.
-    Scalar {
-        text: Template,
-        bare: bool,
-    },
-    List(Vec<Data>, Span),
-    Map(Vec<(Located<String>, Data)>, Span),
-}
-
-impl Data {
-    pub fn span(&self) -> Span {
-        match self {
-            Self::Scalar { text, .. } => text.span,
-            Self::Null(span) | Self::List(_, span) | Self::Map(_, span) => *span,
-        }
-    }
-
-    /// The number or boolean that `text` is, if it would be written back the same. So `1.10` and `0755` stay text.
-    pub fn typed(text: &str) -> Option<Json> {
-        let value: Json = serde_json::from_str(text).ok()?;
-        let written = value.to_string();
-        ((value.is_number() || value.is_boolean()) && written == text).then_some(value)
-    }
-}
-
-impl Serialize for Data {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match self {
-            Self::Null(_) => serializer.serialize_none(),
-            Self::Scalar { text, bare } => match text.as_text().filter(|_| *bare).and_then(Self::typed) {
-                Some(value) => value.serialize(serializer),
-                None => text.serialize(serializer),
-            },
-            Self::List(items, _) => {
-                let mut list = serializer.serialize_seq(Some(items.len()))?;
-                items.iter().try_for_each(|item| list.serialize_element(item))?;
-                list.end()
-            }
-            Self::Map(fields, _) => {
-                let mut map = serializer.serialize_map(Some(fields.len()))?;
-                fields.iter().try_for_each(|(key, value)| map.serialize_entry(key, value))?;
-                map.end()
-            }
-        }
-    }
 }

@@ -1,22 +1,24 @@
 //! Chooses an environment, and decodes the stack as it is there.
 
+use shipway_schema::Mistake;
+use shipway_schema::TargetProfile;
 use shipway_schema::package::OUTER;
-use shipway_schema::stack::{Environment, Place, Stack};
+use shipway_schema::stack::{Environment, Place, Stack, Variants};
 use shipway_schema::{Deployment, Located, Name, Part, Problem, Span, Template};
 use shipway_yaml::{Entry, Node};
 
 use crate::decode::{Decoder, Parameters};
 use crate::grammar::STACK;
 use crate::merge::merge;
+use crate::selection::{check_namespaces, default_target};
 use crate::{LIMITS, Selection};
 
 const MOST_ENVIRONMENTS: usize = 100;
-const DEFAULT_TARGET: &str = "docker";
 
 /// A normalized stack file.
 pub(crate) struct Document<'a> {
     pub root: &'a Node,
-    pub targets: &'a [&'a str],
+    pub targets: &'a [TargetProfile],
     /// Of a package: the override that its entry has.
     pub over: Option<&'a Node>,
     pub problems: &'a mut Vec<Problem>,
@@ -78,7 +80,7 @@ impl<'a> Document<'a> {
         selection: &Selection,
         is_selected: bool,
     ) -> Option<Stack> {
-        let (root, over) = (self.root, self.over);
+        let Self { root, over, targets, .. } = *self;
         let settings = settings.cloned().unwrap_or_else(|| Node::map([], Span::default()));
         let (parameters, unset) = self.parameters(&name, &settings, selection);
 
@@ -86,8 +88,12 @@ impl<'a> Document<'a> {
         decoder.record(&settings);
         let written = settings.get("target").and_then(|target| decoder.target_name(target));
         let given = |target: &str| Located { value: target.to_owned(), span: Span::default() };
-        let target =
-            selection.target.as_deref().map(given).or(written.clone()).unwrap_or_else(|| given(DEFAULT_TARGET));
+        let target = selection
+            .target
+            .as_deref()
+            .map(given)
+            .or(written.clone())
+            .unwrap_or_else(|| given(default_target(targets)));
         let mut setting = |key, given: &Option<String>| {
             given.clone().or(decoder.optional_text(&settings, key).map(|text| text.value))
         };
@@ -101,27 +107,17 @@ impl<'a> Document<'a> {
             pull_secret: setting("pullSecret", &given.pull_secret),
             impersonate: given.impersonate.clone(),
         };
-        for (key, namespace) in [("namespace", &place.namespace), ("infraNamespace", &place.infra_namespace)] {
-            // A namespace may start with a digit, and is a name otherwise.
-            if let Some(wrong) = namespace
-                .as_ref()
-                .filter(|name| name.replacen(|c: char| c.is_ascii_digit(), "a", 1).parse::<Name>().is_err())
-            {
-                let problem = Problem::new(
-                    settings.get(key).map(|node| node.span).unwrap_or_default(),
-                    format!("{wrong:?} cannot be a namespace"),
-                );
-                decoder.problems.push(problem.hint("it has at most 63 lowercase letters, digits and hyphens"));
-            }
-        }
-        // The current context is whichever was used last, so an environment that went by it could land in any cluster.
-        if let Some(written) =
-            written.filter(|written| is_selected && written.value == "kube" && target.value == "kube")
-            && place.context.is_none()
+        let place_of = |key: &str| settings.get(key).map(|node| node.span).unwrap_or_default();
+        decoder.problems.extend(check_namespaces(&place, place_of));
+        if let Some(written) = written.filter(|written| is_selected && written.value == target.value)
+            && let Some(profile) = TargetProfile::find(targets, &target)
             && !decoder.met_unset
         {
-            let problem = Problem::new(written.span, "an environment on a cluster needs `context`");
-            decoder.problems.push(problem.hint("add context: NAME; `kubectl config get-contexts` lists them"));
+            let required = profile.capabilities.required_settings.iter();
+            for setting in required.filter(|setting| place.setting(setting.key).is_none()) {
+                let message = format!("an environment on {} needs `{}`", profile.noun(), setting.key);
+                decoder.problems.push(Problem::new(written.span, message).hint(setting.hint));
+            }
         }
         let protect = decoder.flag(&settings, "protect");
         let variants = decoder.section(root, "variants");
@@ -132,7 +128,8 @@ impl<'a> Document<'a> {
             .filter(|over| decoder.record(over).is_some())
             .collect();
         let merged = layers.into_iter().fold(root.clone(), |base, over| merge(&STACK, Some(&base), over));
-        let variants = (variants.iter().map(|(key, _)| key.to_string()).collect(), variant.is_some());
+        let variants =
+            Variants { names: variants.iter().map(|(key, _)| key.to_string()).collect(), is_chosen: variant.is_some() };
 
         let is_placed = !decoder.met_unset;
         let mut decoder = self.decoder(name.as_str(), &target, &parameters);
@@ -213,11 +210,16 @@ impl<'a> Document<'a> {
                     declared[name].0,
                     format!("the parameter {name:?} takes only a reference to a secret"),
                 );
-                self.problems.push(problem.hint("declare the value under `secrets`, and pass ${secrets.NAME}"));
+                self.problems.push(
+                    problem
+                        .hint("declare the value under `secrets`, and pass ${secrets.NAME}")
+                        .of(Mistake::SecretAsText),
+                );
             }
         }
         let unset = values.iter().filter(|(_, value)| value.is_none()).map(|(name, _)| {
-            let problem = Problem::new(declared[name].0, format!("the parameter {name:?} has no value"));
+            let problem = Problem::new(declared[name].0, format!("the parameter {name:?} has no value"))
+                .of(Mistake::UnsetParameter(name.as_str().into()));
             problem.hint(if is_secret(name) {
                 format!(
                     "in a stack file that uses this one, give its entry parameters: {{ {name}: \"${{secrets.NAME}}\" }}"

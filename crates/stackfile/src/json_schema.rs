@@ -1,14 +1,22 @@
 //! The stack file's JSON Schema, for editors.
 
+use std::collections::BTreeMap;
+
 use serde_json::{Map, json};
-use shipway_schema::Json;
+use shipway_schema::TargetProfile;
+use shipway_schema::{Json, OpType};
 
 use crate::grammar::{STACK, Shape};
 
-/// The schema of a stack file that may have blocks for these targets. It checks keys and types, and no more.
-pub fn json_schema(targets: &[&str]) -> Json {
+/// The schema of a stack file that may have blocks for these targets, and `ops` of these types.
+///
+/// It checks keys and types, and no more.
+pub fn json_schema(targets: &[TargetProfile], op_types: &BTreeMap<String, OpType>) -> Json {
     let mut writer = Writer { targets, definitions: Map::new() };
     let root = writer.schema(&STACK);
+    if let Some(op) = writer.definitions.get_mut("op") {
+        op["allOf"] = op_types.iter().map(|(name, op_type)| spec_rule(name, &op_type.schema)).collect();
+    }
     json!({
         "$schema": "http://json-schema.org/draft-07/schema#",
         "title": "Shipway stack file",
@@ -17,8 +25,45 @@ pub fn json_schema(targets: &[&str]) -> Json {
     })
 }
 
+/// Holds the spec of an op against its type's schema.
+fn spec_rule(op_type: &str, schema: &Json) -> Json {
+    let mut spec = schema.clone();
+    if let Some(keywords) = spec.as_object_mut() {
+        keywords.remove("$schema");
+    }
+    allow_references(&mut spec);
+    json!({
+        "if": { "type": "object", "required": ["type"], "properties": { "type": { "const": op_type } } },
+        "then": { "properties": { "spec": spec } },
+    })
+}
+
+/// A reference may stand for any value, and is text until a run resolves it.
+fn allow_references(schema: &mut Json) {
+    let Some(keywords) = schema.as_object_mut() else { return };
+    // A recursive type refers to definitions that are not copied here.
+    keywords.retain(|keyword, _| !["$ref", "$defs"].contains(&keyword.as_str()));
+    for (keyword, value) in keywords.iter_mut() {
+        match (keyword.as_str(), value) {
+            ("properties", Json::Object(fields)) => fields.values_mut().for_each(allow_references),
+            ("anyOf" | "oneOf" | "allOf", Json::Array(choices)) => choices.iter_mut().for_each(allow_references),
+            ("items" | "additionalProperties", below) => allow_references(below),
+            _ => {}
+        }
+    }
+    // A reference would match every choice.
+    if let Some(choices) = keywords.remove("oneOf") {
+        keywords.insert("anyOf".into(), choices);
+    }
+    let description = keywords.remove("description");
+    *schema = json!({ "anyOf": [schema.take(), { "type": "string", "pattern": r"\$\{" }] });
+    if let Some(description) = description {
+        schema["description"] = description;
+    }
+}
+
 struct Writer<'a> {
-    targets: &'a [&'a str],
+    targets: &'a [TargetProfile],
     definitions: Map<String, Json>,
 }
 
@@ -48,7 +93,7 @@ impl Writer<'_> {
                         json!({ "description": field.about, "allOf": [self.schema(&field.shape)] }),
                     );
                 }
-                for target in self.targets.iter().filter(|_| record.blocks) {
+                for target in self.targets.iter().filter(|_| record.blocks).map(|target| &target.name) {
                     properties.insert(
                         (*target).into(),
                         json!({ "description": format!("What only the {target} target has.") }),

@@ -11,6 +11,7 @@ mod json_schema;
 mod merge;
 mod normalize;
 mod secrets;
+mod selection;
 mod vcs;
 
 use std::collections::BTreeMap;
@@ -18,8 +19,9 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use shipway_schema::stack::{Catalog, Place, Stack};
-use shipway_schema::{Name, Problem, Secret, SourceId, Sources, Span, Template};
+use shipway_schema::TargetProfile;
+use shipway_schema::stack::{Catalog, Entries, Stack};
+use shipway_schema::{Problem, Secret, SourceId, Sources, Span};
 use shipway_yaml::{Limits, Node, Value};
 
 use crate::decode::{Decoder, Parameters};
@@ -29,6 +31,7 @@ use crate::normalize::Normalizer;
 pub use files::{FILES_LIMIT, FileReader, digest_build};
 pub use json_schema::json_schema;
 pub use secrets::{Commands, read_secrets, secret_files};
+pub use selection::{Selection, default_target};
 pub use vcs::read_vcs;
 
 /// The names that a stack file is looked for under.
@@ -42,24 +45,6 @@ const BUILT_IN: [(&str, &str); 3] = [
     ("built-in redis.yaml", include_str!("../builtin/redis.yaml")),
     ("built-in s3.yaml", include_str!("../builtin/s3.yaml")),
 ];
-
-/// What the command line says about how to read the file.
-#[derive(Debug, Clone, Default)]
-pub struct Selection {
-    pub environment: Option<String>,
-    pub target: Option<String>,
-    pub name: Option<Name>,
-    pub place: Place,
-    pub variant: Option<String>,
-    /// Read it as a package: in this environment, whatever its own are, and with these parameters.
-    pub as_package: Option<(Name, BTreeMap<String, Template>)>,
-    /// More entries, as a second document with its name.
-    pub additions: Option<(String, String)>,
-    /// Parameters' values. They are plain text.
-    pub set: Vec<(String, String)>,
-    /// Only find the deployment: a parameter needs a value only if the stack's name or its place depends on it.
-    pub locate_only: bool,
-}
 
 #[derive(Debug, Default)]
 pub struct Loaded {
@@ -76,8 +61,8 @@ pub struct Loaded {
     pub notices: Vec<Problem>,
 }
 
-/// Reads the file at `path`. `targets` are the names that `target`, `only` and blocks may use.
-pub fn load(path: &Path, selection: &Selection, targets: &[&str]) -> Loaded {
+/// Reads the file at `path`. `targets` are those that `target`, `only` and blocks may use.
+pub fn load(path: &Path, selection: &Selection, targets: &[TargetProfile]) -> Loaded {
     match read_text(path, MOST_BYTES) {
         Ok(text) => parse(&path.display().to_string(), &text, selection, targets),
         Err(error) => {
@@ -94,7 +79,7 @@ pub fn load(path: &Path, selection: &Selection, targets: &[&str]) -> Loaded {
 }
 
 /// Reads a stack file's text. Problems call it `name`.
-pub fn parse(name: &str, text: &str, selection: &Selection, targets: &[&str]) -> Loaded {
+pub fn parse(name: &str, text: &str, selection: &Selection, targets: &[TargetProfile]) -> Loaded {
     let mut loaded = Loaded::default();
     (loaded.stack, loaded.others, _) = loaded.stacks(name, text, selection, None, targets);
     loaded.add_built_in(targets);
@@ -102,8 +87,35 @@ pub fn parse(name: &str, text: &str, selection: &Selection, targets: &[&str]) ->
 }
 
 impl Loaded {
+    /// A stack that was built in code.
+    pub fn of(stack: Stack, targets: &[TargetProfile]) -> Self {
+        let mut loaded = Self { stack: Some(stack), ..Self::default() };
+        loaded.add_built_in(targets);
+        loaded
+    }
+
+    /// Reads the `resources` and `ops` of a JSON document that has other keys too, as a `prepare` step's result does.
+    pub fn entries_in(&mut self, name: &str, json: &str, target: &str, targets: &[TargetProfile]) -> Entries {
+        let source = self.sources.add(name, json);
+        let documents = shipway_yaml::parse(json, source, LIMITS, &mut self.problems).unwrap_or_default();
+        let Some(root) = documents.first() else { return Entries::default() };
+        let sections = root.entries().iter().filter(|(key, _)| ["resources", "ops"].contains(&&***key));
+        let root = Node::map(sections.cloned(), root.span);
+        let root = Normalizer { targets, problems: &mut self.problems }.node(&grammar::STACK, &root);
+        let mut decoder = Decoder {
+            targets,
+            target,
+            environment: "",
+            parameters: &Parameters::new(),
+            problems: &mut self.problems,
+            budget: LIMITS.text_bytes,
+            met_unset: false,
+        };
+        decoder.entries(&root)
+    }
+
     /// Reads a document that another source has made, whose places are in `self.sources`.
-    pub fn translated(mut self, root: &Node, selection: &Selection, targets: &[&str]) -> Self {
+    pub fn translated(mut self, root: &Node, selection: &Selection, targets: &[TargetProfile]) -> Self {
         let root = Normalizer { targets, problems: &mut self.problems }.node(&grammar::STACK, root);
         (self.stack, self.others) =
             Document { root: &root, targets, over: None, problems: &mut self.problems }.stacks(selection);
@@ -111,7 +123,8 @@ impl Loaded {
         self
     }
 
-    fn add_built_in(&mut self, targets: &[&str]) {
+    fn add_built_in(&mut self, targets: &[TargetProfile]) {
+        let earlier = self.problems.len();
         for (name, text) in BUILT_IN {
             let Some(root) = self.document(name, text, targets) else { continue };
             let (parameters, problems) = (&Parameters::new(), &mut self.problems);
@@ -121,6 +134,8 @@ impl Loaded {
             self.built_in.classes.extend(catalog.classes);
             self.built_in.providers.extend(catalog.providers);
         }
+        // They have blocks for the standard targets, which this program may lack.
+        self.problems.truncate(earlier);
     }
 
     /// Reads one more stack file into the same sources and problems. `over` is where a package's override was written.
@@ -130,7 +145,7 @@ impl Loaded {
         text: &str,
         selection: &Selection,
         over: Option<Span>,
-        targets: &[&str],
+        targets: &[TargetProfile],
     ) -> (Option<Stack>, Vec<Stack>, SourceId) {
         let Some(mut root) = self.document(name, text, targets) else { return (None, Vec::new(), SourceId::NONE) };
         let source = root.span.source;
@@ -159,7 +174,7 @@ impl Loaded {
     }
 
     /// The one document in `text`, normalized.
-    fn document(&mut self, name: &str, text: &str, targets: &[&str]) -> Option<Node> {
+    fn document(&mut self, name: &str, text: &str, targets: &[TargetProfile]) -> Option<Node> {
         let text = text.trim_start_matches('\u{feff}');
         let source = self.sources.add(name, text);
         let documents = shipway_yaml::parse(text, source, LIMITS, &mut self.problems)?;

@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use shipway_schema::TargetProfile;
 use shipway_schema::{Located, Problem, nearest};
 use shipway_yaml::{Entry, Node, Value};
 
@@ -19,7 +20,7 @@ const COMPOSE_KEYS: [(&str, &str); 7] = [
 ];
 
 pub(crate) struct Normalizer<'a> {
-    pub targets: &'a [&'a str],
+    pub targets: &'a [TargetProfile],
     pub problems: &'a mut Vec<Problem>,
 }
 
@@ -53,7 +54,7 @@ impl Normalizer<'_> {
         if let Some(shape) = record.field(key) {
             return Some((key.clone(), self.node(shape, value)));
         }
-        let blocks = if record.blocks { self.targets } else { &[] };
+        let blocks: Vec<_> = self.targets.iter().filter(|_| record.blocks).map(|target| target.name).collect();
         if blocks.contains(&&***key) {
             return Some((key.clone(), value.clone()));
         }

@@ -2,15 +2,30 @@ use std::collections::BTreeSet;
 
 use serde_json::json;
 use shipway_schema::Json;
+use shipway_schema::{Name, RequiredSetting};
 
 use super::*;
 use crate::grammar::Shape;
 
-const TARGETS: &[&str] = &["docker", "kube"];
 const EVERY_KEY: &str = include_str!("every_key.yaml");
 
+fn targets() -> [TargetProfile; 2] {
+    let mut cluster = TargetProfile::plain("kube");
+    cluster.capabilities.noun = Some("a cluster");
+    cluster.capabilities.required_settings = &[RequiredSetting { key: "context", hint: "add one" }];
+    [TargetProfile::plain("docker"), cluster]
+}
+
+#[test]
+fn the_built_in_providers_have_no_mistakes() {
+    for (name, text) in BUILT_IN {
+        let selection = Selection { name: Name::closest("any"), ..Selection::default() };
+        assert_eq!(parse(name, text, &selection, &targets()).problems, []);
+    }
+}
+
 fn read(text: &str, selection: &Selection) -> Loaded {
-    parse("shipway.yaml", text, selection, TARGETS)
+    parse("shipway.yaml", text, selection, &targets())
 }
 
 fn in_environment(name: &str) -> Selection {
@@ -83,7 +98,7 @@ fn the_resolved_stack_reads_back_as_itself() {
 
 #[test]
 fn the_json_schema_takes_what_the_reader_takes_and_refuses_unknown_keys() {
-    let validator = jsonschema::validator_for(&json_schema(TARGETS)).unwrap();
+    let validator = jsonschema::validator_for(&json_schema(&targets(), &Default::default())).unwrap();
     assert!(validator.is_valid(&as_json(EVERY_KEY)));
     assert!(!validator.is_valid(&as_json("name: a\nservices: {a: {imgae: b}}")));
 }
@@ -217,7 +232,7 @@ fn parameters_cannot_blow_the_file_up() {
 
 #[test]
 fn an_endless_file_is_refused() {
-    let loaded = load(Path::new("/dev/zero"), &Selection::default(), TARGETS);
+    let loaded = load(Path::new("/dev/zero"), &Selection::default(), &targets());
     assert!(loaded.problems[0].message.contains("larger than 4 MiB"));
 }
 

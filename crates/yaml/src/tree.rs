@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use granit_parser::{Event, Parser, ScalarStyle, ScanError, Tag};
+use shipway_schema::Mistake;
 use shipway_schema::{Located, Problem, SourceId, Span};
 
 use crate::{Entry, Node, Value};
@@ -143,7 +144,7 @@ impl Builder<'_> {
             return Some(tag.into());
         }
         let problem = Problem::new(span, format!("the YAML tag {tag} has no meaning here"));
-        self.problems.push(problem.hint("put quotes around text that starts with !"));
+        self.problems.push(problem.hint("put quotes around text that starts with !").of(Mistake::YamlTag));
         None
     }
 

@@ -1,168 +1,116 @@
-//! `check` and `plan`, and the commands that change a deployment.
+//! The commands that bring a deployment to what is desired: `up`, `down`, `apply` and `rollback`.
 
-use crate::timings::Timings;
 use std::path::Path;
-use std::process::ExitCode;
 use std::time::Instant;
 
-use console::{Style, style};
-use serde_json::json;
-use shipway_engine::{
-    Deployed, Failure, Goal, Prepared, Project, Reading, Request, Rounds, SavedPlan, Summary, Targets,
-};
-use shipway_exec::{ResultExt, Settings};
-use shipway_schema::Kind;
+use shipway_engine::{Deployed, Desired, Failure, Summary, Targets, run};
+use shipway_exec::Settings;
+use shipway_project::{Located, OpenedPlan, Project, Reading, Request, Rounds, complete, load, open_plan, read_plan};
+use shipway_schema::{DeleteData, Goal};
 
-use super::Outcome;
-use crate::plan_view;
-use crate::terminal::{plain, print, say, table};
+use super::status::print_addresses;
+use crate::terminal::say;
+use crate::timings::Timings;
 use crate::watch::Watch;
 
-/// The whole stack, with no engine or cluster.
-pub(super) async fn load_offline(request: &Request, targets: &Targets, reading: Reading) -> Result<Project, Failure> {
-    let (project, watch) =
-        (Project::load(request, targets, reading)?, Watch { settings: Settings::default(), is_tracing: true });
-    watch.show(async |settings, _| project.complete(request, targets, reading, settings, Rounds::Offline).await).await
-}
-
-pub(super) async fn check(request: &Request, targets: &Targets, json: bool) -> Outcome {
-    let project = load_offline(request, targets, Reading::NoCommands).await?;
-    match &project.stack {
-        Some(stack) if json => print(format_args!("{:#}", json!(stack))),
-        Some(stack) => {
-            let counts = Kind::ALL.into_iter().rev().filter_map(|kind| match stack.entries.names(kind).len() {
-                0 => None,
-                1 => Some(format!(", 1 {}", kind.singular())),
-                count => Some(format!(", {count} {}", kind.plural())),
-            });
-            say(format!(
-                "{} {} is valid in {}{}",
-                style("✓").green().for_stderr(),
-                stack.name,
-                stack.environment.name,
-                counts.collect::<String>().replacen(',', ":", 1)
-            ));
-        }
-        None => {}
-    }
-    project.notes().iter().for_each(|(place, note)| say(format!("note: {}", plain(&format!("{place}: {note}")))));
-    Ok(ExitCode::SUCCESS)
-}
-
-pub(super) async fn plan(
+pub(super) async fn up(
     request: &Request,
     targets: &Targets,
     goal: &Goal,
     watch: Watch,
-    out: Option<&Path>,
-) -> Result<Prepared, Failure> {
-    let project = Project::load(request, targets, Reading::Everything)?;
-    let deployed = Deployed::open(&project.place, targets).await?;
-    let planning = async |settings: &Settings, _: &dyn Fn(&Summary)| {
-        let project =
-            project.complete(request, targets, Reading::Everything, settings, Rounds::Preview(&deployed, goal)).await?;
-        match out {
-            Some(path) => {
-                deployed.save(&project, goal, settings).await.map(|(saved, prepared)| (Some((path, saved)), prepared))
-            }
-            None => Ok((None, deployed.prepare(&project, goal, settings).await?)),
-        }
-    };
-    let (saved, prepared) = watch.show(planning).await?;
-    let Some((path, saved)) = saved else { return Ok(prepared) };
-    std::fs::write(path, saved.to_text()).cannot(format_args!("write {}", path.display()))?;
-    say(format!("Saved. Carry it out with `shipway apply {}`.", plain(&path.display().to_string())));
-    Ok(prepared)
-}
-
-pub(super) fn show_plan(prepared: &Prepared, json: bool, exit_code: bool) -> ExitCode {
-    if json {
-        let mut document = json!(prepared.summary);
-        document["format"] = json!(prepared.plan.format);
-        document["ops"] = json!(prepared.plan.ops);
-        document["removals"] = json!(prepared.plan.removals);
-        print(format_args!("{document:#}"));
-    } else {
-        print(plan_view::plan(&prepared.summary, &Style::new()));
-    }
-    ExitCode::from(if exit_code && prepared.summary.alters { 3 } else { 0 })
-}
-
-pub(super) async fn run(request: &Request, targets: &Targets, goal: &Goal, watch: Watch, is_timed: bool) -> Outcome {
+    is_timed: bool,
+) -> Result<(), Failure> {
     let began = Instant::now();
-    let project = if goal.down {
-        Project::locate(request, targets)
-    } else {
-        Project::load(request, targets, Reading::Everything)
-    }?;
-    let mut deployed = Deployed::open(&project.place, targets).await?;
-    if goal.down {
-        project.require_found(&deployed)?;
-    }
-    let end = if !goal.down {
-        "up"
-    } else if deployed.exists() {
-        "down"
-    } else {
-        "not deployed here, so nothing was removed"
-    };
+    let project = load(request, targets, Reading::Everything).await?;
+    let mut deployed = Deployed::open(&project.location, targets).await?;
     let work = async |settings: &Settings, announce: &dyn Fn(&Summary)| {
-        let project = if goal.down {
-            project
-        } else {
-            project
-                .complete(
-                    request,
-                    targets,
-                    Reading::Everything,
-                    settings,
-                    Rounds::Deploy(&mut deployed, goal, announce),
-                )
-                .await?
-        };
-        deployed.run(&project, goal, settings, announce).await
+        let desired = desired_after_rounds(project, request, goal, &mut deployed, settings, announce).await?;
+        run(&mut deployed, &desired, settings, announce).await
     };
     if is_timed {
         let mut timings = Timings::default();
-        let result = watch
-            .show(async |settings, announce| {
-                timings.record(settings, async |settings| work(settings, announce).await).await
-            })
-            .await;
+        let timed = async |settings: &Settings, announce: &dyn Fn(&Summary)| {
+            timings.record(settings, async |settings| work(settings, announce).await).await
+        };
+        let result = watch.show(timed).await;
         timings.lines(began, Instant::now()).into_iter().for_each(say);
         result?;
     } else {
         watch.show(work).await?;
     }
-    conclude(&deployed, end, began).await
-}
-
-pub(super) async fn apply(request: &Request, targets: &Targets, path: &Path, watch: Watch) -> Outcome {
-    let (began, saved) = (Instant::now(), SavedPlan::read(path)?);
-    let project = saved.project(request, targets)?;
-    let mut deployed = Deployed::open(&project.place, targets).await?;
-    watch.show(async |settings, announce| deployed.apply(&saved, &project, settings, announce).await).await?;
     conclude(&deployed, "up", began).await
 }
 
-pub(super) async fn rollback(request: &Request, targets: &Targets, revision: Option<u64>, watch: Watch) -> Outcome {
-    let (began, located) = (Instant::now(), Project::locate(request, targets)?);
-    let mut deployed = Deployed::open(&located.place, targets).await?;
-    let (project, goal) = deployed.rollback(located, request, revision)?;
-    watch.show(async |settings, announce| deployed.run(&project, &goal, settings, announce).await).await?;
+/// A stack's program may deploy parts of it, to learn their values, before it has told the whole.
+pub(super) async fn desired_after_rounds(
+    project: Project,
+    request: &Request,
+    goal: &Goal,
+    deployed: &mut Deployed,
+    settings: &Settings,
+    announce: &dyn Fn(&Summary),
+) -> Result<Desired, Failure> {
+    let rounds = Rounds::Deploy(deployed, goal, announce);
+    Ok(complete(project, request, Reading::Everything, settings, rounds).await?.desired(goal))
+}
+
+pub(super) async fn down(
+    request: &Request,
+    targets: &Targets,
+    delete_data: DeleteData,
+    watch: Watch,
+) -> Result<(), Failure> {
+    let began = Instant::now();
+    let located = Located::find(request, targets).await?;
+    let mut deployed = Deployed::open(&located.location, targets).await?;
+    located.require_found(&deployed)?;
+    let ending = if deployed.exists() { "down" } else { "not deployed here, so nothing was removed" };
+    let desired = located.down(&deployed.state, delete_data);
+    carry_out(&mut deployed, &desired, watch).await?;
+    conclude(&deployed, ending, began).await
+}
+
+pub(super) async fn apply(request: &Request, targets: &Targets, path: &Path, mut watch: Watch) -> Result<(), Failure> {
+    let began = Instant::now();
+    let saved = read_plan(path)?;
+    watch.settings.adopt = saved.adopt;
+    watch.settings.refresh = saved.refresh;
+    let OpenedPlan { location, desired } = open_plan(saved, request, targets).await?;
+    let mut deployed = Deployed::open(&location, targets).await?;
+    carry_out(&mut deployed, &desired, watch).await?;
     conclude(&deployed, "up", began).await
+}
+
+pub(super) async fn rollback(
+    request: &Request,
+    targets: &Targets,
+    revision: Option<u64>,
+    watch: Watch,
+) -> Result<(), Failure> {
+    let began = Instant::now();
+    let located = Located::find(request, targets).await?;
+    let mut deployed = Deployed::open(&located.location, targets).await?;
+    let desired = shipway_project::rollback(&located, &deployed.state, revision, request, targets).await?;
+    carry_out(&mut deployed, &desired, watch).await?;
+    conclude(&deployed, "up", began).await
+}
+
+pub(super) async fn carry_out(deployed: &mut Deployed, desired: &Desired, watch: Watch) -> Result<(), Failure> {
+    watch.show(async |settings, announce| run(deployed, desired, settings, announce).await).await
 }
 
 /// Says how it ended, and prints where its published ports are.
-pub(super) async fn conclude(deployed: &Deployed, end: &str, began: Instant) -> Outcome {
+pub(super) async fn conclude(deployed: &Deployed, ending: &str, began: Instant) -> Result<(), Failure> {
     let deployment = &deployed.state.deployment;
-    say(format!("{} → {} is {end} ({:.1} s)", deployment.stack, deployment.environment, began.elapsed().as_secs_f64()));
-    if !deployed.backend.needs_forwarding() && deployed.ports().iter().any(|(.., port)| port.publish.is_some()) {
-        let entries = deployed.status().await?.entries;
-        let rows = entries
-            .iter()
-            .flat_map(|entry| super::inspect::addresses(entry).map(|address| vec![entry.name.clone(), address]));
-        table(&rows.collect::<Vec<_>>()).into_iter().for_each(print);
+    say(format!(
+        "{} → {} is {ending} ({:.1} s)",
+        deployment.stack,
+        deployment.environment,
+        began.elapsed().as_secs_f64()
+    ));
+    let publishes = || shipway_status::ports(&deployed.state).iter().any(|port| port.spec.publish.is_some());
+    if !deployed.backend.needs_forwarding() && publishes() {
+        print_addresses(&shipway_status::status(deployed).await?.entries);
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }

@@ -1,78 +1,59 @@
 //! `dev`: deploys, follows the logs, forwards ports, and deploys again on each save.
 
-use std::process::ExitCode;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use console::{Color, style};
 use futures::StreamExt;
-use shipway_engine::{Deployed, Failure, Goal, Project, Reading, Request, Rounds, Targets, Watched};
-use shipway_exec::{LogRequest, Redactor, ResultExt, Settings};
-use tokio::signal::unix::{SignalKind, signal};
+use shipway_engine::{Deployed, Failure, Summary, Targets, run};
+use shipway_exec::{LogRequest, Redactor, Settings};
+use shipway_project::{Project, Reading, Request, load};
+use shipway_schema::{Goal, Kind, OpId};
+use shipway_status::{ServedPort, ports, workload_names};
+use shipway_watch::{Saves, Watched};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::Outcome;
-use crate::commands::inspect::masked;
+use super::deploy::{conclude, desired_after_rounds};
+use super::forward::listen;
+use super::logs::masked;
 use crate::diagnostics;
+use crate::signals::StopSignals;
 use crate::terminal::{plain, print, say};
 use crate::watch::Watch;
 
-const LOOK_EVERY: Duration = Duration::from_millis(200);
 const COLOURS: [Color; 5] = [Color::Cyan, Color::Green, Color::Yellow, Color::Magenta, Color::Blue];
 
 /// What runs between saves.
 #[derive(Default)]
 struct Following {
     logs: Vec<AbortOnDropHandle<()>>,
-    ports: Vec<AbortOnDropHandle<()>>,
-    forwarded: String,
+    listeners: Vec<AbortOnDropHandle<()>>,
+    forwarded: Vec<ServedPort>,
 }
 
-pub(super) async fn dev(
-    request: &Request,
-    targets: &Targets,
-    goal: &Goal,
-    settings: Settings,
-    is_tracing: bool,
-) -> Outcome {
-    let listen = |kind| signal(kind).cannot("listen for signals");
-    let (mut interrupt, mut terminate, mut hang_up) =
-        (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?, listen(SignalKind::hangup())?);
-    let (mut watched, mut following) = (Watched::before_loading(request), Following::default());
+pub(super) async fn dev(request: &Request, targets: &Targets, goal: &Goal, watch: Watch) -> Result<(), Failure> {
+    let mut signals = StopSignals::listen()?;
+    let mut watched = Watched::before_loading(request);
+    let mut following = Following::default();
     loop {
-        let loaded = Project::load(request, targets, Reading::Everything);
+        let loaded = load(request, targets, Reading::Everything).await;
         watched.add(loaded.as_ref());
         // Before the deploy, so that a save during it starts another.
-        let stamp = watched.stamp();
-        let deployed = async {
-            deploy(loaded?, request, targets, goal, Watch { settings: settings.clone(), is_tracing }, &mut following)
-                .await
-        };
+        let mut saves = Saves::of(&watched)?;
+        let deployed = async { deploy(loaded?, request, targets, goal, watch.clone(), &mut following).await };
         if let Err(failure) = deployed.await {
             say(diagnostics::describe(&failure).trim_end());
         }
-        if settings.cancel.is_cancelled() {
+        if watch.settings.cancel.is_cancelled() {
             break;
         }
         say(style("watching for changes; Ctrl-C stops").dim().for_stderr());
-        tokio::select! { () = next_save(&watched, stamp) => {} _ = interrupt.recv() => break, _ = terminate.recv() => break, _ = hang_up.recv() => break, }
+        tokio::select! {
+            saved = saves.next() => saved?,
+            () = signals.next() => break,
+        }
     }
     say("stopped; the app goes on running until `shipway down`");
-    Ok(ExitCode::SUCCESS)
-}
-
-/// An editor may take several writes for one save, so it waits until they have ended.
-async fn next_save(watched: &Watched, deployed: u64) {
-    let mut last = deployed;
-    loop {
-        let began = Instant::now();
-        let now = watched.stamp();
-        if now != deployed && now == last {
-            return;
-        }
-        last = now;
-        // A large context is looked at less often, and never takes most of a core.
-        tokio::time::sleep(LOOK_EVERY.max(began.elapsed() * 4)).await;
-    }
+    Ok(())
 }
 
 async fn deploy(
@@ -83,66 +64,65 @@ async fn deploy(
     watch: Watch,
     following: &mut Following,
 ) -> Result<(), Failure> {
-    let (began, mut deployed, mut changed) =
-        (Instant::now(), Deployed::open(&project.place, targets).await?, Vec::new());
+    let began = Instant::now();
+    let mut deployed = Deployed::open(&project.location, targets).await?;
     // They would write into the live view.
     following.logs.clear();
-    let result = watch
-        .show(async |settings, announce| {
-            let project = project
-                .complete(
-                    request,
-                    targets,
-                    Reading::Everything,
-                    settings,
-                    Rounds::Deploy(&mut deployed, goal, announce),
-                )
-                .await?;
-            deployed
-                .run(&project, goal, settings, |summary| {
-                    changed = summary.busy.iter().map(ToString::to_string).collect();
-                    announce(summary);
-                })
-                .await
-        })
-        .await;
+    let mut changed = Vec::new();
+    let work = async |settings: &Settings, announce: &dyn Fn(&Summary)| {
+        let desired = desired_after_rounds(project, request, goal, &mut deployed, settings, announce).await?;
+        let announce = |summary: &Summary| {
+            changed.clone_from(&summary.busy);
+            announce(summary);
+        };
+        run(&mut deployed, &desired, settings, announce).await
+    };
+    let result = watch.show(work).await;
     if result.is_ok() {
-        super::deploy::conclude(&deployed, "up", began).await?;
+        conclude(&deployed, "up", began).await?;
+    } else {
+        changed.clear();
     }
-    following.restart(&deployed, if result.is_ok() { &changed } else { &[] }).await?;
+    following.follow_logs(&deployed, &changed).await?;
+    following.forward_ports(&deployed).await?;
     result
 }
 
 impl Following {
     /// Of the services that `changed`, the logs are shown from their start.
-    async fn restart(&mut self, deployed: &Deployed, changed: &[String]) -> Result<(), Failure> {
-        let (names, redactor) = (deployed.workload_names(), Redactor::default());
+    async fn follow_logs(&mut self, deployed: &Deployed, changed: &[OpId]) -> Result<(), Failure> {
+        let names = workload_names(&deployed.state);
         let width = names.iter().map(|name| name.len()).max().unwrap_or_default();
+        let redactor = Redactor::default();
         redactor.add_state(&deployed.state);
         for (name, colour) in names.into_iter().zip(COLOURS.into_iter().cycle()) {
-            let tail = (!changed.contains(&format!("services.{name}"))).then_some(0);
-            let (mut lines, redactor) = (
-                deployed.backend.logs(LogRequest { names: vec![name.into()], follow: true, tail }).await?,
-                redactor.clone(),
-            );
+            let is_this_service =
+                |op: &OpId| op.is_entry() && op.kind() == Some(Kind::Services) && op.entry_name() == name;
+            let tail = if changed.iter().any(is_this_service) { None } else { Some(0) };
+            let mut lines = deployed.backend.logs(LogRequest { names: vec![name.into()], follow: true, tail }).await?;
+            let redactor = redactor.clone();
             self.logs.push(AbortOnDropHandle::new(tokio::spawn(async move {
                 while let Some(Ok(line)) = lines.next().await {
-                    print(format_args!(
-                        "{} {}",
-                        style(format!("{:width$} │", plain(&line.source))).fg(colour),
-                        masked(&line.text, &redactor)
-                    ));
+                    let source = style(format!("{:width$} │", plain(&line.source))).fg(colour);
+                    print(format_args!("{source} {}", masked(&line.text, &redactor)));
                 }
             })));
         }
-        let ports = format!("{:?}", deployed.ports());
-        if deployed.backend.needs_forwarding() && ports != self.forwarded {
-            for listener in self.ports.drain(..) {
-                listener.abort();
-                drop(listener.await);
-            }
-            (self.ports, self.forwarded) = (super::forward::listen(deployed, &[]).await?, ports);
+        Ok(())
+    }
+
+    async fn forward_ports(&mut self, deployed: &Deployed) -> Result<(), Failure> {
+        let ports = ports(&deployed.state);
+        if !deployed.backend.needs_forwarding() || ports == self.forwarded {
+            return Ok(());
         }
+        // Their ports must be free before the new listeners take them.
+        for listener in self.listeners.drain(..) {
+            listener.abort();
+            drop(listener.await);
+        }
+        self.listeners = listen(deployed, &[]).await?;
+        self.forwarded = ports;
         Ok(())
     }
 }

@@ -5,14 +5,14 @@ use std::process::ExitCode;
 
 use futures::TryStreamExt;
 use rustix::termios::{self, OptionalActions, Termios};
-use shipway_engine::{Request, Targets};
+use shipway_engine::{Failure, Targets};
 use shipway_exec::{ExecRequest, ExecSession, ResultExt};
+use shipway_project::Request;
 use tokio::io::AsyncWriteExt;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 
-use super::Outcome;
-use super::inspect::{open_existing, workload};
+use super::open::{open_existing, workload};
 
 /// While it lives, keys go to the command as they are typed.
 struct RawMode(Termios);
@@ -38,15 +38,23 @@ fn follow_size() -> std::io::Result<watch::Receiver<(u16, u16)>> {
         let (rows, columns) = console::Term::stdout().size();
         (columns, rows)
     };
-    let ((sender, receiver), mut changes) = (watch::channel(size()), signal(SignalKind::window_change())?);
+    let (sender, receiver) = watch::channel(size());
+    let mut changes = signal(SignalKind::window_change())?;
     tokio::spawn(async move { while changes.recv().await.is_some() && sender.send(size()).is_ok() {} });
     Ok(receiver)
 }
 
-pub(super) async fn exec(request: &Request, targets: &Targets, service: String, mut command: Vec<String>) -> Outcome {
+pub(super) async fn exec(
+    request: &Request,
+    targets: &Targets,
+    service: &str,
+    mut command: Vec<String>,
+) -> Result<ExitCode, Failure> {
     let deployed = open_existing(request, targets).await?;
-    let name = workload(&deployed, &service)?;
-    command.drain(..usize::from(command.first().is_some_and(|word| word == "--")));
+    let name = workload(&deployed, service)?;
+    if command.first().is_some_and(|word| word == "--") {
+        command.remove(0);
+    }
     let has_terminal = std::io::stdin().is_terminal() && std::io::stdout().is_terminal();
     let terminal = has_terminal.then(follow_size).transpose().cannot("follow the terminal's size")?;
     let ExecSession { mut input, mut output, exit_code } =

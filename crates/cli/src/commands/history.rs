@@ -1,63 +1,69 @@
 //! `list` and `history`.
 
-use std::process::ExitCode;
-
 use console::style;
 use serde_json::json;
-use shipway_engine::{Listed, Request, Targets};
-use shipway_schema::Revision;
+use shipway_engine::{Failure, Targets};
+use shipway_project::{Located, Request};
+use shipway_schema::Name;
+use shipway_state::Revision;
+use shipway_status::Listed;
 
-use super::Outcome;
-use crate::commands::inspect::open_existing;
+use super::open::open_existing;
 use crate::diagnostics;
-use crate::terminal::{plain, print, table};
+use crate::terminal::{plain, print, print_table};
 
-fn show(rows: Vec<Vec<String>>, heading: &[&str]) {
-    let heading = heading.iter().map(|word| style(word).dim().to_string()).collect();
-    let rows = rows.into_iter().map(|row| row.iter().map(|cell| plain(cell).into_owned()).collect());
-    table(&[heading].into_iter().chain(rows).collect::<Vec<_>>()).into_iter().for_each(print);
+fn show(heading: &[&str], rows: impl Iterator<Item = Vec<String>>) {
+    let mut table = vec![heading.iter().map(|word| style(word).dim().to_string()).collect()];
+    table.extend(rows.map(|row| row.iter().map(|cell| plain(cell).into_owned()).collect()));
+    print_table(&table);
 }
 
-pub(super) async fn list(request: &Request, targets: &Targets, json: bool) -> Outcome {
-    let listed = shipway_engine::list(request, targets).await?;
-    let row = |one: &Listed| {
-        let [number, time] =
-            one.revision.as_ref().map(|last| [last.number.to_string(), last.time.clone()]).unwrap_or_default();
-        vec![
-            one.deployment.stack.to_string(),
-            one.deployment.environment.to_string(),
-            one.state.to_owned(),
-            number,
-            time,
-            one.namespace.clone().unwrap_or_default(),
-        ]
-    };
-    let namespace = if listed.iter().any(|one| one.namespace.is_some()) { "NAMESPACE" } else { "" };
+pub(super) async fn list(request: &Request, targets: &Targets, json: bool) -> Result<(), Failure> {
+    // With a name, a place is found even where there is no stack file.
+    let mut named = request.clone();
+    named.selection.name = named.selection.name.or_else(|| Name::closest("any"));
+    let mut location = Located::find(&named, targets).await?.location;
+    location.connection.place.namespace.clone_from(&request.selection.place.namespace);
+
+    let listed = shipway_status::list(&location, targets).await?;
     if json {
         print(format_args!("{:#}", json!(listed)));
     } else {
-        show(listed.iter().map(row).collect(), &["STACK", "ENVIRONMENT", "STATE", "REVISION", "CHANGED", namespace]);
+        let namespace = if listed.iter().any(|one| one.namespace.is_some()) { "NAMESPACE" } else { "" };
+        show(&["STACK", "ENVIRONMENT", "STATE", "REVISION", "CHANGED", namespace], listed.iter().map(deployment_row));
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }
 
-pub(super) async fn history(request: &Request, targets: &Targets, json: bool) -> Outcome {
+fn deployment_row(listed: &Listed) -> Vec<String> {
+    let last = listed.revision.as_ref();
+    vec![
+        listed.deployment.stack.to_string(),
+        listed.deployment.environment.to_string(),
+        <&str>::from(listed.state).to_owned(),
+        last.map(|last| last.number.to_string()).unwrap_or_default(),
+        last.map(|last| last.time.clone()).unwrap_or_default(),
+        listed.namespace.clone().unwrap_or_default(),
+    ]
+}
+
+pub(super) async fn history(request: &Request, targets: &Targets, json: bool) -> Result<(), Failure> {
     let revisions = open_existing(request, targets).await?.state.history.revisions;
-    let row = |one: &Revision| {
-        let commit = one.commit.as_ref().map(|commit| format!("{commit:.8}")).unwrap_or_default();
-        vec![
-            one.number.to_string(),
-            one.time.clone(),
-            one.by.clone(),
-            commit,
-            one.command.clone(),
-            diagnostics::list(&one.changed),
-        ]
-    };
     if json {
         print(format_args!("{:#}", json!(revisions)));
     } else {
-        show(revisions.iter().map(row).collect(), &["REVISION", "TIME", "BY", "COMMIT", "COMMAND", "CHANGED"]);
+        show(&["REVISION", "TIME", "BY", "COMMIT", "COMMAND", "CHANGED"], revisions.iter().map(revision_row));
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(())
+}
+
+fn revision_row(revision: &Revision) -> Vec<String> {
+    vec![
+        revision.number.to_string(),
+        revision.time.clone(),
+        revision.by.clone(),
+        revision.commit.as_ref().map(|commit| format!("{commit:.8}")).unwrap_or_default(),
+        revision.command.to_string(),
+        diagnostics::list(&revision.changed),
+    ]
 }

@@ -2,17 +2,17 @@
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
 
 use serde_json::json;
-use shipway_engine::{FILE_NAMES, Request, Targets};
+use shipway_engine::{Failure, Targets};
 use shipway_exec::{Error, ResultExt};
+use shipway_project::{FILE_NAMES, Imported, Request};
 use shipway_schema::Name;
 
-use super::Outcome;
+use crate::diagnostics::say_notes;
 use crate::terminal::{plain, say};
 
-pub(super) fn init(request: &Request) -> Outcome {
+pub(super) fn init(request: &Request) -> Result<(), Failure> {
     let path = match &request.file {
         Some(file) if !file.is_dir() => file.clone(),
         folder => {
@@ -34,18 +34,18 @@ pub(super) fn init(request: &Request) -> Outcome {
     create(&path, &text)
 }
 
-fn create(path: &Path, text: &str) -> Outcome {
+fn create(path: &Path, text: &str) -> Result<(), Failure> {
     std::fs::File::create_new(path)
         .and_then(|mut file| file.write_all(text.as_bytes()))
         .cannot(format_args!("write {}", path.display()))?;
     say(format!("Wrote {}. Deploy it with `shipway up`.", plain(&path.display().to_string())));
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }
 
-pub(super) fn import(request: &Request, targets: &Targets, files: Vec<PathBuf>) -> Outcome {
+pub(super) async fn import(request: &Request, targets: &Targets, files: Vec<PathBuf>) -> Result<(), Failure> {
     let request =
         Request { file: files.first().cloned(), more_files: files.into_iter().skip(1).collect(), ..request.clone() };
-    let shipway_engine::Imported { stack, path, notes } = shipway_engine::import(&request, targets)?;
+    let Imported { stack, path, notes } = shipway_project::import(&request, targets).await?;
     if path.exists() {
         return Err(Error::refused(format!("{} exists already", path.display())).hint("move it away first").into());
     }
@@ -54,7 +54,7 @@ pub(super) fn import(request: &Request, targets: &Targets, files: Vec<PathBuf>) 
         .map(|key| serde_saphyr::to_string(&json!({ key: stack[key] })))
         .collect::<Result<Vec<_>, _>>()
         .cannot("write YAML")?;
-    notes.iter().for_each(|(place, note)| say(format!("note: {}", plain(&format!("{place}: {note}")))));
+    say_notes(&notes);
     create(&path, &sections.join("\n"))
 }
 

@@ -1,111 +1,96 @@
 //! One function for each command.
 
+mod check;
+mod controller;
 mod deploy;
 mod dev;
 mod exec;
+mod forget;
 mod forward;
 mod history;
 mod init;
-mod inspect;
+mod logs;
+mod open;
+mod output;
 mod package;
+mod plan;
 mod render;
+mod status;
 
-use shipway_exec::ResultExt;
 use std::process::ExitCode;
 
 use clap::CommandFactory;
-use shipway_engine::{Failure, Goal, Reading, Targets};
-use shipway_exec::{Error, Settings};
+use shipway_engine::{Failure, Targets};
+use shipway_exec::{LogRequest, ResultExt, Settings};
 
 use crate::args::{Cli, Command, ControllerCommand, WaitArgs};
 use crate::terminal::print;
 use crate::watch::Watch;
 
-type Outcome = Result<ExitCode, Failure>;
-
-pub(crate) async fn run(cli: Cli, targets: &Targets, is_tracing: bool) -> Outcome {
+pub(crate) async fn run(cli: Cli, targets: &Targets, is_tracing: bool) -> Result<ExitCode, Failure> {
     let mut request = cli.place.request();
-    request.packages.keeps_pins =
-        !matches!(cli.command, Command::Up { .. } | Command::Dev { .. } | Command::Package(_));
+    let writes_pins = matches!(cli.command, Command::Up { .. } | Command::Dev { .. } | Command::Package(_));
+    request.packages.keeps_pins = !writes_pins;
     let request = &request;
-    let waiting =
-        |wait: WaitArgs| Watch { settings: Settings { timeout: wait.timeout, ..Settings::default() }, is_tracing };
+    let watch = |settings| Watch { settings, is_tracing };
+    let waiting = |wait: WaitArgs, settings| watch(Settings { timeout: wait.timeout, ..settings });
+    let plainly = Settings::default;
+
     match cli.command {
-        Command::Init => init::init(request),
-        Command::Check { json } => deploy::check(request, targets, json).await,
+        Command::Init => init::init(request)?,
+        Command::Import { files } => init::import(request, targets, files).await?,
+        Command::Check { json } => check::check(request, targets, json).await?,
+        Command::Graph { format } => check::graph(request, targets, format).await?,
+        Command::Render { select, reveal } => render::render(request, targets, &select.goal(), reveal).await?,
         Command::Plan { deploy, out, json, exit_code } => {
             let (goal, settings) = deploy.split();
-            let prepared =
-                deploy::plan(request, targets, &goal, Watch { settings, is_tracing }, out.as_deref()).await?;
-            Ok(deploy::show_plan(&prepared, json, exit_code))
+            let prepared = plan::plan(request, targets, &goal, watch(settings), out.as_deref()).await?;
+            plan::show(&prepared, json);
+            if exit_code && prepared.summary.alters {
+                return Ok(ExitCode::from(plan::HAS_CHANGES));
+            }
         }
         Command::Up { deploy, timings, wait } => {
             let (goal, settings) = deploy.split();
-            deploy::run(
-                request,
-                targets,
-                &goal,
-                Watch { settings: Settings { timeout: wait.timeout, ..settings }, is_tracing },
-                timings,
-            )
-            .await
+            deploy::up(request, targets, &goal, waiting(wait, settings), timings).await?;
         }
-        Command::Apply { plan, wait } => deploy::apply(request, targets, &plan, waiting(wait)).await,
-        Command::Rollback { revision, wait } => deploy::rollback(request, targets, revision, waiting(wait)).await,
-        Command::Package(command) => {
-            package::run(request, targets, command, Watch { settings: Settings::default(), is_tracing }).await
-        }
-        Command::Controller(ControllerCommand::Run) => {
-            shipway_controller::run(request.clone(), targets.clone()).await?;
-            Ok(ExitCode::SUCCESS)
-        }
-        Command::Controller(ControllerCommand::Install { image, pull_secret, wait }) => {
-            let (_folder, request) = shipway_controller::installation(request, &image, pull_secret.as_deref())?;
-            deploy::run(&request, targets, &Goal::default(), waiting(wait), false).await
-        }
-        Command::Import { files } => init::import(request, targets, files),
         Command::Dev { deploy, wait } => {
             let (goal, settings) = deploy.split();
-            dev::dev(request, targets, &goal, Settings { timeout: wait.timeout, ..settings }, is_tracing).await
+            dev::dev(request, targets, &goal, waiting(wait, settings)).await?;
         }
-        Command::List { json } => history::list(request, targets, json).await,
-        Command::History { json } => history::history(request, targets, json).await,
-        Command::Graph { format } => {
-            print(crate::graph::draw(&deploy::load_offline(request, targets, Reading::NoSecrets).await?.ops(), format));
-            Ok(ExitCode::SUCCESS)
+        Command::Apply { plan, wait } => deploy::apply(request, targets, &plan, waiting(wait, plainly())).await?,
+        Command::Rollback { revision, wait } => {
+            deploy::rollback(request, targets, revision, waiting(wait, plainly())).await?
         }
-        Command::Forward { names } => forward::forward(request, targets, &names).await,
-        Command::Render { select, reveal } => render::render(request, targets, &select.goal(), reveal).await,
         Command::Down { data, wait } => {
-            let goal = Goal { down: true, delete_data: data.delete_data(), ..Goal::default() };
-            deploy::run(request, targets, &goal, waiting(wait), false).await
+            deploy::down(request, targets, data.delete_data(), waiting(wait, plainly())).await?
         }
-        Command::Status { json } => inspect::status(request, targets, json).await,
-        Command::Logs { follow: false, .. } if request.file.as_ref().is_some_and(|file| !file.exists()) => {
-            Err(Error::refused("-f names a stack file, and that one is not there")
-                .hint("to keep printing new lines, write --follow")
-                .into())
-        }
+        Command::Forget { entries, delete_data } => forget::forget(request, targets, entries, delete_data).await?,
+        Command::Status { json } => status::status(request, targets, json).await?,
+        Command::List { json } => history::list(request, targets, json).await?,
+        Command::History { json } => history::history(request, targets, json).await?,
         Command::Logs { names, follow, tail } => {
-            inspect::logs(request, targets, shipway_exec::LogRequest { names, follow, tail }).await
+            logs::logs(request, targets, LogRequest { names, follow, tail }).await?
         }
-        Command::Exec { service, command } => exec::exec(request, targets, service, command).await,
+        Command::Exec { service, command } => return exec::exec(request, targets, &service, command).await,
+        Command::Forward { names } => forward::forward(request, targets, &names).await?,
         Command::Output { output, reveal, json } => {
-            inspect::output(request, targets, output.as_deref(), reveal, json).await
+            output::output(request, targets, output.as_deref(), reveal, json).await?
         }
-        Command::Schema => {
-            print(format_args!("{:#}", targets.json_schema()));
-            Ok(ExitCode::SUCCESS)
+        Command::Package(command) => package::run(request, targets, command, watch(plainly())).await?,
+        Command::Controller(ControllerCommand::Run) => {
+            shipway_controller::run(request.clone(), targets.clone()).await?
         }
-        Command::Man { folder } => {
-            clap_mangen::generate_to(Cli::command(), folder).cannot("write the man pages")?;
-            Ok(ExitCode::SUCCESS)
+        Command::Controller(ControllerCommand::Install { image, pull_secret, wait }) => {
+            controller::install(request, targets, &image, pull_secret.as_deref(), waiting(wait, plainly())).await?;
         }
+        Command::Schema => print(format_args!("{:#}", shipway_project::json_schema(targets))),
+        Command::Man { folder } => clap_mangen::generate_to(Cli::command(), folder).cannot("write the man pages")?,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "shipway", &mut script);
             print(String::from_utf8_lossy(&script).trim_end());
-            Ok(ExitCode::SUCCESS)
         }
     }
+    Ok(ExitCode::SUCCESS)
 }

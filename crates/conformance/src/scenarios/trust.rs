@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use data_encoding::{BASE64, BASE64_NOPAD};
-use shipway_schema::{Filter, STATE_FORMAT};
+use shipway_schema::Filter;
+use shipway_state::Format;
 
 use super::data::{DATABASE, sql, with_database};
 use crate::{App, Site, eventually};
@@ -65,7 +66,7 @@ pub fn unreadable_state_is_refused_and_left_alone(site: &dyn Site) {
     let made = app.output("secrets.made");
     // Each change undoes itself when it is made twice.
     let newer = |mut piece: Vec<u8>| {
-        piece["shipway-state ".len()] ^= (b'0' + STATE_FORMAT as u8) ^ b'9';
+        piece["shipway-state ".len()] ^= (b'0' + Format::STATE.0 as u8) ^ b'9';
         piece
     };
     let damaged = |mut piece: Vec<u8>| {

@@ -1,5 +1,6 @@
 use async_trait::async_trait;
 use shipway_schema::Deployment;
+use shipway_state::Stored;
 
 use super::*;
 
@@ -114,6 +115,7 @@ async fn updates_that_arrive_together_share_a_write() {
 }
 
 fn success(number: u64) -> Update {
-    let (time, by, command, changed, commit) = Default::default();
-    Update::Success(Some(shipway_schema::Revision { number, time, by, command, changed, commit }))
+    let (time, by, changed, commit) = Default::default();
+    let command = shipway_state::Command::Down;
+    Update::Success(Some(shipway_state::Revision { number, time, by, command, changed, commit }))
 }

@@ -3,12 +3,14 @@
 use std::collections::HashMap;
 
 use shipway_policy::Holding;
-use shipway_schema::{Action, Disposal, OpOrder, Presence, Record, Retention, Stage, Update};
+use shipway_schema::{Action, Disposal, Kind, OpId, OpOrder, Resolved, Stage};
+use shipway_state::{Presence, Record, Retention, Update};
 use tracing::Instrument;
 
-use super::{Report, Scheduler, span};
-use crate::session::drive;
-use crate::{Event, Planned, Result, Run, Session};
+use super::report::Report;
+use super::tracker::{Tracker, span};
+use crate::walk::drive;
+use crate::{Event, Planned, Result, Run};
 
 /// What is left to do with a record once its removal has succeeded.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -18,104 +20,132 @@ enum Remainder {
     Record,
 }
 
-impl Scheduler<'_> {
-    pub(super) async fn remove_all(&self, report: &mut Report) {
-        let Session { plan, state, settings, .. } = self.pass.session;
-        let disposals: HashMap<_, _> = plan.removals.iter().map(|removal| (&removal.op, removal.disposal)).collect();
-        // Records that stay are in the order too, since what waited through one of them still goes first.
-        let records: Vec<_> = state.records.values().collect();
-        let ops: Vec<_> = records.iter().map(|record| &record.op).collect();
-        let removed = || ops.iter().filter(|op| disposals.contains_key(&op.id));
-        let planned = removed().map(|op| Planned {
-            op: op.id.clone(),
-            description: op.description.clone(),
-            waits_for: Vec::new(),
-        });
-        self.pass.emit(Event::Planned(planned.collect()));
+pub(super) async fn remove_all(tracker: &Tracker<'_>, report: &mut Report) {
+    let session = tracker.session;
+    let disposals: HashMap<_, _> =
+        session.plan.removals.iter().map(|removal| (&removal.op, removal.disposal)).collect();
+    // Records that stay are in the order too, since what waited through one of them still goes first.
+    let records: Vec<_> = session.state.all().collect();
+    let ops: Vec<_> = records.iter().map(|record| &record.op).collect();
+    let removed = ops.iter().filter(|op| disposals.contains_key(&op.id));
+    let planned =
+        removed.map(|op| Planned { op: op.id.clone(), description: op.description.clone(), waits_for: Vec::new() });
+    session.settings.emit(Event::Planned(planned.collect()));
 
-        let order = OpOrder::of_recorded(&ops).0.reversed();
-        let results = drive(&order, ops.len() * 2, async |node| {
-            let (at, stage) = OpOrder::op(node);
-            // In reverse, this node is the op's last, so it also follows what came after the op was merely applied.
-            let Some(&disposal) = disposals.get(&ops[at].id).filter(|_| stage == Stage::Applied) else {
-                return Ok(Remainder::Nothing);
-            };
-            let result = self.remove(records[at], disposal).instrument(span(ops[at])).await;
-            self.finish(ops[at], &result);
-            result
-        })
-        .await;
-        let is_spent = |at: &usize| matches!(results[OpOrder::node(*at, Stage::Applied)], Some(Ok(Remainder::Record)));
-        let spent: Vec<_> = (0..records.len()).filter(is_spent).map(|at| records[at]).collect();
-        let results = results.into_iter().enumerate().filter(|(node, _)| disposals.contains_key(&ops[node / 2].id));
-        report.add(&removed().copied().collect::<Vec<_>>(), results.map(|(_, result)| result).collect());
-
-        // Data that could not be deleted still needs its passwords, and the memory of the jobs that have worked on it.
-        let is_destroyed = |record: &Record| {
-            let disposal = disposals.get(&record.op.id);
-            matches!(disposal, Some(Disposal::Delete | Disposal::Forget)) && settings.policy.has_data(record)
+    let order = OpOrder::of_recorded(&ops).0.reversed();
+    let results = drive(&order, ops.len() * 2, async |node| {
+        let (at, stage) = OpOrder::op(node);
+        // In reverse, this stage is the op's last, so it also follows what came after the op was merely applied.
+        let (Stage::Applied, Some(&disposal)) = (stage, disposals.get(&ops[at].id)) else {
+            return Ok(Remainder::Nothing);
         };
-        let may_have_left_data = !report.succeeded() && records.iter().any(|record| is_destroyed(record));
-        for record in spent {
-            if !may_have_left_data {
-                self.journal.record(Update::Forget(record.op.id.clone()));
-            } else if record.retention != Retention::Data && disposals[&record.op.id] == Disposal::Delete {
-                self.record(Record { presence: Presence::Dormant, ..self.current(record) });
-            }
-        }
-    }
+        let result = remove(tracker, records[at], disposal).instrument(span(ops[at])).await;
+        tracker.finish(ops[at], &result);
+        result
+    })
+    .await;
 
-    /// The record as this run has left it so far.
-    fn current(&self, record: &Record) -> Record {
-        let current = self.journal.with_state(|state| state.records.get(&record.op.id).cloned());
-        Record::clone(current.as_deref().unwrap_or(record))
+    let mut spent = Vec::new();
+    for (record, stages) in records.iter().zip(results.chunks(2)) {
+        if disposals.contains_key(&record.op.id) {
+            report.add(&record.op, stages);
+        }
+        if stages.iter().any(|stage| matches!(stage, Some(Ok(Remainder::Record)))) {
+            spent.push(*record);
+        }
     }
+    drop_records(tracker, &spent, &disposals, report);
+}
 
-    /// Stores what only the target knows of an op, before that is removed.
-    async fn complete_record(&self, record: &Record, disposal: Disposal, run: &Run<'_>) -> Result<()> {
-        let (Session { sites, settings, .. }, mut completed) = (self.pass.session, self.current(record));
-        let before = completed.clone();
-        if disposal == Disposal::Retire && run.resumes() && sites.executor(&record.op)?.has_succeeded(run).await? {
-            completed.applied = completed.attempt.take().or(completed.applied);
+/// Data that could not be deleted still needs its passwords, and the memory of the jobs that have worked on it.
+fn drop_records(tracker: &Tracker<'_>, spent: &[&Record], disposals: &HashMap<&OpId, Disposal>, report: &Report) {
+    let session = tracker.session;
+    let was_to_be_destroyed = |record: &Record| {
+        let disposal = disposals.get(&record.op.id);
+        matches!(disposal, Some(Disposal::Delete | Disposal::Forget)) && session.settings.policy.has_data(record)
+    };
+    let may_have_left_data = !report.succeeded() && session.state.all().any(was_to_be_destroyed);
+    for record in spent {
+        if !may_have_left_data {
+            tracker.journal.record(Update::Forget(record.op.id.clone()));
+        } else if record.retention != Retention::Data && disposals[&record.op.id] == Disposal::Delete {
+            set_presence(tracker, record, Presence::Dormant);
         }
-        if let Some(Holding::Beside { traces, .. }) = settings.policy.holding(&record.op) {
-            completed.applied.iter_mut().for_each(|applied| applied.outputs.extend(traces.clone()));
-        }
-        if completed != before {
-            self.record(completed);
-            self.journal.flush().await?;
-        }
-        Ok(())
     }
+}
 
-    async fn remove(&self, record: &Record, disposal: Disposal) -> Result<Remainder> {
-        let op = &record.op;
-        let run = self.begin(op, || Ok(self.pass.resolve_recorded(record))).await?;
-        let destroys = disposal == Disposal::Delete && self.pass.session.settings.policy.has_data(record);
-        let destroys_in_target = destroys && !op.is_only_a_record();
-        if destroys {
-            run.permit()?;
-        }
-        self.complete_record(record, disposal, &run).await?;
-        if destroys_in_target {
-            // From here on it may be gone, so a later deploy must make sure of it.
-            self.record(Record { attempt: record.latest().cloned(), ..self.current(record) });
-            self.journal.flush().await?;
-        }
-        if matches!(disposal, Disposal::Delete | Disposal::Retire) {
-            self.journal.confirm_lock().await?;
-            self.start(op, if destroys { Action::Destroy } else { Action::Remove });
-            self.pass.session.sites.executor(op)?.delete(&run).await?;
-        }
-        match disposal {
-            Disposal::Delete if destroys_in_target && record.retention == Retention::Data => {
-                self.journal.record(Update::Forget(op.id.clone()));
-            }
-            Disposal::Delete | Disposal::Forget => return Ok(Remainder::Record),
-            Disposal::Retire => self.record(Record { presence: Presence::Dormant, ..self.current(record) }),
-            Disposal::Keep if self.current(record).presence != Presence::Live => {}
-            Disposal::Keep => self.record(Record { presence: Presence::Kept, ..self.current(record) }),
-        }
-        Ok(Remainder::Nothing)
+/// The record as this run has left it so far.
+fn current(tracker: &Tracker<'_>, record: &Record) -> Record {
+    let current = tracker.journal.with_state(|state| state.records.get(&record.op.id).cloned());
+    Record::clone(current.as_deref().unwrap_or(record))
+}
+
+fn set_presence(tracker: &Tracker<'_>, record: &Record, presence: Presence) {
+    tracker.record(Record { presence, ..current(tracker, record) });
+}
+
+/// Stores what only the target knows of an op, before that is removed.
+async fn complete_record(tracker: &Tracker<'_>, record: &Record, disposal: Disposal, run: &Run<'_>) -> Result<()> {
+    let session = tracker.session;
+    let before = current(tracker, record);
+    let mut completed = before.clone();
+    if disposal == Disposal::Retire && run.resumes() && session.sites.executor(&record.op)?.has_succeeded(run).await? {
+        completed.applied = completed.attempt.take().or(completed.applied);
     }
+    if let Some(Holding::Beside { traces, .. }) = session.settings.policy.holding(&record.op)
+        && let Some(applied) = &mut completed.applied
+    {
+        applied.outputs.extend(traces);
+    }
+    if completed != before {
+        tracker.record(completed);
+        tracker.journal.flush().await?;
+    }
+    Ok(())
+}
+
+async fn remove(tracker: &Tracker<'_>, record: &Record, disposal: Disposal) -> Result<Remainder> {
+    let op = &record.op;
+    let run = tracker.begin(op, || Ok(tracker.pass.resolve_recorded(record))).await?;
+    let destroys = disposal == Disposal::Delete && tracker.session.settings.policy.has_data(record);
+    let destroys_in_target = destroys && !op.is_only_a_record();
+    if destroys {
+        run.permit()?;
+    }
+    complete_record(tracker, record, disposal, &run).await?;
+    if destroys_in_target {
+        // From here on it may be gone, so a later deploy must make sure of it.
+        tracker.record(Record { attempt: record.latest().cloned(), ..current(tracker, record) });
+        tracker.journal.flush().await?;
+    }
+    if matches!(disposal, Disposal::Delete | Disposal::Retire) {
+        tracker.start(op, if destroys { Action::Destroy } else { Action::Remove }).await?;
+        delete(tracker, record, &run).await?;
+    }
+    match disposal {
+        Disposal::Delete if destroys_in_target && record.retention == Retention::Data => {
+            tracker.journal.record(Update::Forget(op.id.clone()));
+        }
+        Disposal::Delete | Disposal::Forget => return Ok(Remainder::Record),
+        Disposal::Retire => set_presence(tracker, record, Presence::Dormant),
+        Disposal::Keep if current(tracker, record).is_live() => set_presence(tracker, record, Presence::Kept),
+        Disposal::Keep => {}
+    }
+    Ok(Remainder::Nothing)
+}
+
+async fn delete(tracker: &Tracker<'_>, record: &Record, run: &Run<'_>) -> Result<()> {
+    let executor = tracker.session.sites.executor(&record.op)?;
+    executor.delete(run).await?;
+
+    // An entry of `ops` may name another thing in each spec, so a failed change leaves two. The planner's own ops find
+    // all that they have made by their ID.
+    if record.op.id.own_kind() == Some(Kind::Ops)
+        && let (Some(applied), Some(attempt)) = (&record.applied, &record.attempt)
+        && applied.spec != attempt.spec
+    {
+        let as_applied = Resolved { spec: applied.spec.clone(), certain: true };
+        executor.delete(&tracker.run(&record.op, as_applied)).await?;
+    }
+    Ok(())
 }

@@ -52,11 +52,12 @@ impl Decoder<'_> {
 
     pub fn target_name(&mut self, node: &Node) -> Option<Located<String>> {
         let name = self.text(node)?;
-        if self.targets.contains(&name.as_str()) {
+        if self.targets.iter().any(|target| target.name == name.value) {
             return Some(name);
         }
         self.report(
-            Problem::new(node.span, format!("there is no target {:?}", name.value)).suggest(&name, self.targets),
+            Problem::new(node.span, format!("there is no target {:?}", name.value))
+                .suggest(&name, self.targets.iter().map(|target| target.name)),
         )
     }
 

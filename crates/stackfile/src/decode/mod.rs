@@ -13,6 +13,8 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
+use shipway_schema::Mistake;
+use shipway_schema::TargetProfile;
 use shipway_schema::stack::{Blocks, Data};
 use shipway_schema::{EntryId, Located, Name, Part, Problem, Span, Template, units};
 use shipway_yaml::{Entry, Node, Value};
@@ -21,7 +23,7 @@ use shipway_yaml::{Entry, Node, Value};
 pub(crate) type Parameters = BTreeMap<String, Option<Template>>;
 
 pub(crate) struct Decoder<'a> {
-    pub targets: &'a [&'a str],
+    pub targets: &'a [TargetProfile],
     pub target: &'a str,
     pub environment: &'a str,
     pub parameters: &'a Parameters,
@@ -179,7 +181,9 @@ impl Decoder<'_> {
     pub fn required<'n>(&mut self, parent: &'n Node, key: &str, what: &str, example: &str) -> Option<&'n Node> {
         parent.get(key).or_else(|| {
             self.report(
-                Problem::new(parent.span, format!("{what} needs `{key}`")).hint(format!("add {key}: {example}")),
+                Problem::new(parent.span, format!("{what} needs `{key}`"))
+                    .hint(format!("add {key}: {example}"))
+                    .of(Mistake::Incomplete),
             )
         })
     }
@@ -226,7 +230,8 @@ impl Decoder<'_> {
                 Problem::new(at.span, format!("{what} cannot have both `{one}` and `{other}`")).hint("remove one")
             }
             (None, _) => Problem::new(node.span, format!("{what} needs one of: {}", keys.join(", ")))
-                .hint("add one of these keys"),
+                .hint("add one of these keys")
+                .of(Mistake::Incomplete),
         };
         self.report(problem)
     }
@@ -253,7 +258,7 @@ impl Decoder<'_> {
     }
 
     fn blocks(&mut self, node: &Node) -> Blocks {
-        let blocks = self.targets.iter().filter_map(|target| {
+        let blocks = self.targets.iter().map(|target| &target.name).filter_map(|target| {
             let block = node.get(target)?;
             self.record(block)?;
             Some(((*target).to_owned(), self.data(block)?))
