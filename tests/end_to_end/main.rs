@@ -33,4 +33,5 @@ mod packages;
 mod programs;
 mod proxy;
 mod testbed;
+mod tutorial;
 mod upgrade;

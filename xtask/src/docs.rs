@@ -1,5 +1,8 @@
 //! Writes the generated docs, and checks that all docs still hold.
 
+mod keys;
+mod links;
+
 use std::fs;
 use std::path::Path;
 use std::process::Command;
@@ -7,6 +10,13 @@ use std::process::Command;
 use anyhow::{Result, ensure};
 
 use crate::shell::{files, printed};
+
+const COMMAND_LINE: &str = "# Command line
+
+This page lists every command and flag. [Output and exit codes](output.md) says what the commands print.
+
+`cargo xtask docs` writes this page from the program's own help.
+";
 
 fn shipway(binary: &Path) -> Command {
     let mut command = Command::new(binary);
@@ -28,14 +38,16 @@ fn help(binary: &Path, path: &[&str]) -> Result<String> {
     Ok(page)
 }
 
-fn generated(binary: &Path) -> Result<[(&'static str, String); 3]> {
-    let reference = format!(
-        "# Command line\n\n`cargo xtask docs` writes this page from the program's own help.\n{}",
-        help(binary, &[])?
-    );
-    let schema = printed(shipway(binary).arg("schema"))?;
-    let types = crate::python::types(&serde_json::from_str(&schema)?);
-    Ok([("docs/cli.md", reference), ("docs/shipway.schema.json", schema), ("sdk/python/shipway/types.py", types)])
+fn generated(binary: &Path) -> Result<[(&'static str, String); 4]> {
+    let commands = format!("{COMMAND_LINE}{}", help(binary, &[])?);
+    let schema_text = printed(shipway(binary).arg("schema"))?;
+    let schema = serde_json::from_str(&schema_text)?;
+    Ok([
+        ("docs/reference/cli.md", commands),
+        ("docs/reference/keys.md", keys::page(&schema)?),
+        ("docs/shipway.schema.json", schema_text),
+        ("sdk/python/shipway/types.py", crate::python::types(&schema)),
+    ])
 }
 
 pub fn write(binary: &Path) -> Result<()> {
@@ -48,14 +60,7 @@ pub fn check(binary: &Path) -> Result<()> {
     }
     for page in files(&["*.md"])? {
         let text = fs::read_to_string(&page)?;
-        for link in
-            text.split("](").skip(1).filter_map(|rest| rest.split([')', '#']).next()).filter(|link| !link.contains(':'))
-        {
-            ensure!(
-                link.is_empty() || Path::new(&page).with_file_name("").join(link).exists(),
-                "{page} links to {link}, which is not there"
-            );
-        }
+        links::check(&page, &text)?;
         for block in text.split("```yaml\n").skip(1).filter_map(|rest| rest.split("```").next()) {
             check_stack(binary, &page, block)?;
         }

@@ -72,49 +72,87 @@ fn map(of: Shape) -> Shape {
 }
 
 fn only() -> Field {
-    key("only", list(Text), "The targets on which this entry exists. By default, all.")
+    key(
+        "only",
+        list(Text),
+        "The entry exists only on these targets, and is left out on any other. By default it exists on all.",
+    )
 }
 
 fn protect() -> Field {
-    key("protect", Boolean, "Refuse to delete the data, even with --delete-data.")
+    key("protect", Boolean, "If this is true, Shipway refuses to delete the data, even with `--delete-data`.")
 }
 
 fn was() -> Field {
-    key("was", Text, "Its earlier name. It keeps its data.")
+    key("was", Text, "This is the entry's earlier name. The entry keeps the data that it had under that name.")
 }
 
 fn requires() -> Field {
-    key("requires", list(Text), "Entries, as KIND.NAME, that must be ready or complete first.")
+    key(
+        "requires",
+        list(Text),
+        "These entries must be ready, or have completed, before this one starts. Write each as `KIND.NAME`.",
+    )
 }
 
 fn secret() -> Shape {
     let generate = [
-        key("bytes", Integer, "How many random bytes. By default, 32."),
-        key("format", Text, "hex (the default), base64 or base32."),
+        key(
+            "bytes",
+            Integer,
+            "The secret is made from this many random bytes. The default is 32, and it cannot change later.",
+        ),
+        key(
+            "format",
+            Text,
+            "The bytes are written as `hex`, `base64` or `base32`. The default is `hex`, and it cannot change later.",
+        ),
     ];
     let fields = [
-        key("env", Text, "The environment variable that holds it."),
-        key("file", Text, "The file that holds it."),
-        key("key", Text, "The variable that holds it, where `file` is a .env file."),
-        key("command", Command, "The program that prints it."),
-        key("generate", Record::new("generate", generate).shape(), "Made once, and kept in the target."),
-        key("optional", Boolean, "Go on without it if its variable or file is missing."),
+        key("env", Text, "Shipway reads the secret from this environment variable."),
+        key("file", Text, "Shipway reads the secret from this file."),
+        key("key", Text, "Shipway reads `file` as a `.env` file, and takes the secret from this variable in it."),
+        key("command", Command, "Shipway runs this program, and takes what it prints as the secret."),
+        key(
+            "generate",
+            Record::new("generate", generate).shape(),
+            "Shipway makes a random secret once, and keeps it in the target.",
+        ),
+        key(
+            "optional",
+            Boolean,
+            "If this is true, the secret may be missing. A variable or mount that holds it is then left out.",
+        ),
         only(),
     ];
     Record { either: &["env", "file", "command", "generate"], whole: true, ..Record::new("a secret", fields) }.shape()
 }
 
 fn volume() -> Shape {
-    let fields = [key("size", Text, "Such as 5Gi."), was(), protect(), only()];
+    let fields = [
+        key(
+            "size",
+            Text,
+            "The volume has this size on a cluster, such as `5Gi`. The default is 1Gi. Docker does not apply it.",
+        ),
+        was(),
+        protect(),
+        only(),
+    ];
     Record { blocks: true, ..Record::new("a volume", fields) }.shape()
 }
 
 fn resource() -> Shape {
     let fields = [
-        key("class", Text, "Its type, such as postgres.database."),
-        key("provider", Text, "What makes it. By default, the class's default."),
-        key("with", Any, "What to ask of the provider."),
-        key("inputs", map(Text), "The resources that it is made from, by the provider's names for them."),
+        key("class", Text, "The class is the resource's type, such as `postgres.database`. It is required."),
+        key("provider", Text, "This provider makes the resource. By default, the class's default provider does."),
+        key("with", Any, "These settings go to the provider, which says which ones it takes."),
+        key(
+            "inputs",
+            map(Text),
+            "The resource is made from these other resources. Each key is the provider's name for an input, and its \
+             value is the name of a resource.",
+        ),
         was(),
         requires(),
         protect(),
@@ -125,55 +163,122 @@ fn resource() -> Shape {
 
 fn container(title: &'static str, more: impl IntoIterator<Item = Field>) -> Shape {
     let build = [
-        key("context", Text, "The folder to build from."),
-        key("dockerfile", Text, "Relative to the context. By default, Dockerfile."),
-        key("target", Text, "The stage to build."),
-        key("args", map(Text), "Values for ARG."),
+        key("context", Text, "The image is built from this folder. By default it is the stack file's folder."),
+        key(
+            "dockerfile",
+            Text,
+            "This is the path of the Dockerfile, relative to the context. The default is `Dockerfile`.",
+        ),
+        key("target", Text, "Shipway builds this stage of the Dockerfile."),
+        key("args", map(Text), "These are the values of the Dockerfile's `ARG`s. They cannot hold a secret."),
     ];
     let mount = [
-        key("volume", Text, "A volume, by name."),
-        key("file", Text, "A file or folder, copied in."),
-        key("text", Text, "A file with this text."),
-        key("secret", Text, "A file with this secret, by name."),
+        key("volume", Text, "The volume of this name is mounted. It starts empty, and any user can write to it."),
+        key(
+            "file",
+            Text,
+            "A read-only copy of this file or folder is mounted. Links are followed, and the executable bit is kept.",
+        ),
+        key("text", Text, "A read-only file with this text is mounted. The text may hold references."),
+        key("secret", Text, "A read-only file that holds the secret of this name is mounted."),
         key(
             "temporary",
             Boolean,
-            "An empty folder, shared with the init containers and sidecars that mount the same path.",
+            "If this is true, an empty folder is mounted. The init containers and sidecars that mount the same path \
+             share it.",
         ),
-        key("readOnly", Boolean, "For a volume."),
+        key("readOnly", Boolean, "If this is true, the container cannot write to the volume. It goes with `volume`."),
     ];
     let build = Record { shorthand: Some("context"), ..Record::new("a build", build) };
     let either = &["volume", "file", "text", "secret", "temporary"];
     let mount = Record { either, whole: true, ..Record::new("a mount", mount) };
-    let amounts =
-        |title| Record::new(title, [key("cpu", Text, "Such as 0.5."), key("memory", Text, "Such as 512Mi.")]).shape();
+    let amounts = |title| {
+        Record::new(
+            title,
+            [
+                key("cpu", Text, "This is a number of processors, such as `2`, `0.5` or `500m`."),
+                key("memory", Text, "This is an amount of memory, such as `512Mi`."),
+            ],
+        )
+        .shape()
+    };
     let fields = [
-        key("image", Text, "The image to run."),
-        key("build", build.shape(), "A folder with a Dockerfile, to build the image from."),
-        key("entrypoint", Command, "Replaces the image's ENTRYPOINT, and drops its CMD."),
-        key("command", Command, "Replaces the image's CMD."),
-        key("platform", Text, "The image's platform, such as linux/amd64. By default, the target's."),
-        key("workdir", Text, "Replaces the image's WORKDIR."),
-        key("user", Text, "Replaces the image's USER."),
-        key("env", map(Text), "Environment variables."),
-        key("mounts", map(mount.shape()), "What stands at each path."),
-        key("limits", amounts("limits"), "The most that it may use."),
-        key("requests", amounts("requests"), "What is set aside for it."),
+        key("image", Text, "The container runs this image. Give either `image` or `build`."),
+        key(
+            "build",
+            build.shape(),
+            "Shipway builds the image from a Dockerfile. A path alone is short for `{ context: PATH }`.",
+        ),
+        key(
+            "entrypoint",
+            Command,
+            "This replaces the image's `ENTRYPOINT`, and drops its `CMD`. It is a list of words, or one line that is \
+             split into words. No shell runs it.",
+        ),
+        key(
+            "command",
+            Command,
+            "This replaces the image's `CMD`. It is a list of words, or one line that is split into words. No shell \
+             runs it.",
+        ),
+        key(
+            "platform",
+            Text,
+            "The image is pulled or built for this platform, such as `linux/amd64`. The default is the target's.",
+        ),
+        key("workdir", Text, "This replaces the image's `WORKDIR`."),
+        key("user", Text, "This replaces the image's `USER`. A cluster takes it only as `UID` or `UID:GID`."),
+        key(
+            "env",
+            map(Text),
+            "The container gets these environment variables. A variable is left out if its whole value is an optional \
+             secret or output that is not set.",
+        ),
+        key(
+            "mounts",
+            map(mount.shape()),
+            "Each key is a path in the container, and its value says what is mounted there.",
+        ),
+        key("limits", amounts("limits"), "The container may use at most this much processor time and memory."),
+        key("requests", amounts("requests"), "This much processor time and memory is set aside for the container."),
     ];
     Record { either: &["image", "build", "local"], blocks: true, ..Record::new(title, fields.into_iter().chain(more)) }
         .shape()
 }
 
 fn workload(title: &'static str, more: impl IntoIterator<Item = Field>) -> Shape {
-    let named = |title| Shape::Named(Arc::new(container(title, [key("name", Text, "Its name, in a list.")])));
+    let named = |title| {
+        Shape::Named(Arc::new(container(
+            title,
+            [key("name", Text, "This names the container where it stands in a list. In a map, its key names it.")],
+        )))
+    };
     let fields = [
-        key("init", named("an init container"), "Containers that run to completion first, in order."),
-        key("sidecars", named("a sidecar"), "Containers that run beside it, and share its localhost."),
+        key(
+            "init",
+            named("an init container"),
+            "These containers run to completion, in order, before the main container starts.",
+        ),
+        key("sidecars", named("a sidecar"), "These containers run beside the main container, and share its localhost."),
         requires(),
-        key("after", list(Text), "Entries, as KIND.NAME, that must have started first."),
-        key("uses", list(Text), "Resources to list in resources.json, beside those that it refers to."),
-        key("stopTimeout", Text, "How long it may take to stop before it is killed. By default, 10s."),
-        key("timeout", Text, "How long it may take to be ready, or to complete. By default, 120s."),
+        key(
+            "after",
+            list(Text),
+            "These entries must have started before this one starts, but need not be ready. Write each as \
+             `KIND.NAME`.",
+        ),
+        key(
+            "uses",
+            list(Text),
+            "These resources are listed in the container's `resources.json`, beside those that it refers to.",
+        ),
+        key("stopTimeout", Text, "The container may take this long to stop, and is then killed. The default is 10s."),
+        key(
+            "timeout",
+            Text,
+            "A service may take this long to be ready, and a job this long to complete. The default is `--timeout`, \
+             or else 120s.",
+        ),
         only(),
     ];
     container(title, fields.into_iter().chain(more))
@@ -181,27 +286,46 @@ fn workload(title: &'static str, more: impl IntoIterator<Item = Field>) -> Shape
 
 fn service() -> Shape {
     let ingress = [
-        key("host", Text, "The public host name."),
-        key("path", Text, "The path prefix. By default, /."),
-        key("class", Text, "The ingress class."),
-        key("tls", Text, "true, or the name of the Secret that holds the certificate."),
-        key("annotations", map(Text), "For the ingress controller."),
+        key("host", Text, "Requests for this public host name go to the port. It is required."),
+        key("path", Text, "Only requests whose path has this prefix go to the port. The default is `/`."),
+        key("class", Text, "The Ingress has this ingress class."),
+        key("tls", Text, "This turns TLS on. Write `true`, or the name of the Secret that holds the certificate."),
+        key("annotations", map(Text), "The Ingress gets these annotations, for the ingress controller to read."),
     ];
     let ingress = Record { shorthand: Some("host"), ..Record::new("an ingress", ingress) };
     let port = [
-        key("port", Integer, "The port that the container listens on."),
-        key("protocol", Text, "tcp (the default) or udp."),
-        key("publish", Text, "A port on this machine, as PORT or ADDRESS:PORT. 0 is any free one."),
-        key("ingress", ingress.shape(), "A public host name, on clusters."),
+        key("port", Integer, "The container listens on this port. It is required."),
+        key("protocol", Text, "The protocol is `tcp` or `udp`. The default is `tcp`."),
+        key(
+            "publish",
+            Text,
+            "You reach the port from this machine at this `PORT` or `ADDRESS:PORT`. The default address is 127.0.0.1, \
+             and port 0 means any free port. On a cluster, `shipway forward` listens there.",
+        ),
+        key(
+            "ingress",
+            ingress.shape(),
+            "On a cluster, this gives the port a public host name. A name alone is short for `{ host: NAME }`.",
+        ),
     ];
     let port = Record { shorthand: Some("port"), ..Record::new("a port", port) };
     let probe = [
-        key("http", Text, "A path that must answer with a status from 200 to 399."),
-        key("port", Text, "For http: the port's name. By default, the one named http, or else the first."),
-        key("tcp", Text, "The name of a port that must accept connections."),
-        key("exec", Command, "A program in the container that must exit with 0."),
-        key("running", Boolean, "It must only stay up for 2 s."),
-        key("healthcheck", Boolean, "On Docker, the image's HEALTHCHECK if it has one. Else as `running`."),
+        key("http", Text, "A request for this path must be answered with a status from 200 to 399."),
+        key(
+            "port",
+            Text,
+            "The `http` request goes to the port of this name. By default it goes to the port named `http`, or else \
+             to the first.",
+        ),
+        key("tcp", Text, "The port of this name must accept connections."),
+        key("exec", Command, "This command runs in the container, and must exit with 0."),
+        key("running", Boolean, "If this is true, the process only has to stay up for 2 s."),
+        key(
+            "healthcheck",
+            Boolean,
+            "If this is true, the image's `HEALTHCHECK` must pass on Docker. On a cluster, or if the image has none, \
+             it means the same as `running`.",
+        ),
     ];
     let probe = Record {
         either: &["http", "tcp", "exec", "running", "healthcheck"],
@@ -210,90 +334,194 @@ fn service() -> Shape {
     }
     .shape();
     let fields = [
-        key("ports", map(port.shape()), "The ports that it listens on, by name."),
-        key("ready", probe.clone(), "How to tell that it serves."),
-        key("live", probe, "How a cluster tells that it must be restarted."),
-        key("replicas", Integer, "How many copies run. By default, 1."),
+        key(
+            "ports",
+            map(port.shape()),
+            "The service listens on these ports, each of which has a name. A number alone is short for `{ port: \
+             NUMBER }`.",
+        ),
+        key(
+            "ready",
+            probe.clone(),
+            "The service is ready when this probe passes. Without it, the first TCP port must accept connections. \
+             With no port, the process must stay up for 2 s.",
+        ),
+        key(
+            "live",
+            probe,
+            "This is a liveness probe. When it fails three times in a row, a cluster restarts the container. It takes \
+             `http`, `tcp` or `exec`, as `ready` does. Docker does not apply it.",
+        ),
+        key(
+            "replicas",
+            Integer,
+            "This many copies of the service run. The default is 1, and a service with a volume cannot have more.",
+        ),
     ];
     workload("a service", fields)
 }
 
 fn entries() -> [Field; 6] {
     let op = [
-        key("type", Text, "The op type, which chooses the executor."),
-        key("spec", Any, "What that executor takes."),
-        key("timeout", Text, "How long its waits may last. By default, 120s."),
+        key(
+            "type",
+            Text,
+            "The type, such as `http-check`, chooses the executor that carries out the op. It is required.",
+        ),
+        key("spec", Any, "These settings go to the executor, which says which ones it takes."),
+        key("timeout", Text, "Each wait of the op may last this long. The default is `--timeout`, or else 120s."),
         requires(),
         protect(),
         only(),
     ];
     let job = [
-        key("manual", Boolean, "Run only when named to `shipway up`."),
-        key("schedule", Text, "A cron schedule, on clusters."),
+        key("manual", Boolean, "If this is true, the job runs only when you name it, as in `shipway up NAME`."),
+        key(
+            "schedule",
+            Text,
+            "On a cluster, the job is a CronJob with this schedule of five cron fields. On Docker the job is manual.",
+        ),
     ];
     [
-        key("secrets", map(secret()), "Values that are never shown."),
-        key("volumes", map(volume()), "Folders that keep their data."),
-        key("resources", map(resource()), "Databases and other typed things that providers make."),
-        key("jobs", map(workload("a job", job)), "Containers that run to completion, once per change of their inputs."),
-        key("services", map(service()), "Containers that keep running."),
-        key("ops", map(Record::new("an op", op).shape()), "Work for any registered executor."),
+        key(
+            "secrets",
+            map(secret()),
+            "A secret is a value that Shipway masks in plans and logs. Each entry says where its value comes \
+             from.",
+        ),
+        key(
+            "volumes",
+            map(volume()),
+            "A volume is a folder that keeps its data until you delete it with `--delete-data`.",
+        ),
+        key("resources", map(resource()), "A resource is a database or another typed thing that a provider makes."),
+        key(
+            "jobs",
+            map(workload("a job", job)),
+            "A job is a container that runs to completion. It runs again when its image, command, variables, mounts \
+             or resources change.",
+        ),
+        key("services", map(service()), "A service is a container that keeps running."),
+        key(
+            "ops",
+            map(Record::new("an op", op).shape()),
+            "An op is a piece of work for the executor that is registered for its type.",
+        ),
     ]
 }
 
 fn provider() -> Shape {
     let input = [
-        key("class", Text, "The class that it must have."),
-        key("default", Text, "The resource to use when it is not bound. It is made if it is not declared."),
+        key("class", Text, "The input must be a resource of this class. It is required."),
+        key(
+            "default",
+            Text,
+            "The resource of this name is the input unless `inputs` names another. If the stack does not declare it, \
+             it is made once for the whole deployment.",
+        ),
     ];
     let step = container(
         "a step",
         [
-            key("local", Command, "A program on this machine, in the place of a container."),
-            key("timeout", Text, "How long it may run. By default, 120s."),
+            key(
+                "local",
+                Command,
+                "The step runs this program on this machine, in the place of a container. It then takes only `env` \
+                 and `timeout`.",
+            ),
+            key("timeout", Text, "The step may run for this long. The default is `--timeout`, or else 120s."),
         ],
     );
     let fields = [
-        key("class", Text, "The class of the resources that it makes."),
-        key("with", Any, "The JSON Schema of a resource's `with`."),
-        key("immutable", list(Text), "Keys of `with` that cannot change once the resource exists."),
-        key("inputs", map(Record::new("an input", input).shape()), "The resources that it makes one from."),
-        key("storedIn", Text, "The input that holds all of a resource's data."),
-        key("prepare", step.clone(), "Runs when the plan is made, with no network, inputs or secrets."),
-        key("ensure", step.clone(), "Makes the resource, or brings it up to date. It must be safe to repeat."),
-        key("delete", step, "Deletes the resource and its data. It must be safe to repeat."),
-        key("outputs", map(Text), "The outputs that do not come from the result of `ensure`."),
+        key("class", Text, "The provider makes resources of this class. It is required."),
+        key("with", Any, "A resource's `with` must fit this JSON Schema. The schema's defaults are filled in."),
+        key("immutable", list(Text), "These keys of `with` cannot change once the resource exists."),
+        key(
+            "inputs",
+            map(Record::new("an input", input).shape()),
+            "The provider needs these other resources to make one of its own.",
+        ),
+        key(
+            "storedIn",
+            Text,
+            "The input of this name holds all of a resource's data. When that input is deleted too, `delete` is \
+             skipped.",
+        ),
+        key("prepare", step.clone(), "This step runs when the plan is made. It gets no network, inputs or secrets."),
+        key(
+            "ensure",
+            step.clone(),
+            "This step makes the resource, or brings it up to date. It must be safe to repeat.",
+        ),
+        key("delete", step, "This step deletes the resource and its data. It must be safe to repeat."),
+        key(
+            "outputs",
+            map(Text),
+            "The provider states these outputs itself. The others come from the results of its steps.",
+        ),
     ];
     Record::new("a provider", fields.into_iter().chain(entries())).shape()
 }
 
 fn manifests() -> Shape {
     let chart = [
-        key("chart", Text, "A folder, an archive, an oci:// reference, or a name in `repo`."),
-        key("repo", Text, "The URL of a chart repository."),
-        key("version", Text, "The chart's version."),
-        key("release", Text, "The release's name. By default, the entry's."),
-        key("namespace", Text, "The release's namespace. By default, the deployment's."),
-        key("values", Any, "The chart's values."),
-        key("valuesFiles", list(Text), "Files of values, which `values` wins over."),
-        key("kubeVersion", Text, "The Kubernetes version that the chart sees."),
-        key("apiVersions", list(Text), "More API versions for the chart to see."),
-        key("skipHooks", list(Text), "The names of hooks to leave out."),
+        key(
+            "chart",
+            Text,
+            "The chart is a folder, an archive, an `oci://` reference, or a name in `repo`. It is required.",
+        ),
+        key("repo", Text, "Helm fetches the chart from the repository at this URL."),
+        key("version", Text, "Helm fetches this version of the chart."),
+        key("release", Text, "The release has this name. The default is the entry's name."),
+        key("namespace", Text, "The release has this namespace. The default is the deployment's namespace."),
+        key("values", Any, "The chart is rendered with these values."),
+        key(
+            "valuesFiles",
+            list(Text),
+            "The chart is rendered with the values in these files. `values` wins over them.",
+        ),
+        key("kubeVersion", Text, "The chart sees this version of Kubernetes."),
+        key("apiVersions", list(Text), "The chart sees these API versions too."),
+        key("skipHooks", list(Text), "The hooks of these names are left out."),
     ];
     let fields = [
-        key("path", Text, "A file or folder of Kubernetes objects."),
-        key("kustomize", Text, "A folder for Kustomize to render."),
+        key(
+            "path",
+            Text,
+            "The objects come from this file, or from the `.yaml`, `.yml` and `.json` files in and below this folder.",
+        ),
+        key(
+            "kustomize",
+            Text,
+            "The objects come from this folder, as `kustomize` renders it. If that program is missing, `kubectl` \
+             renders it.",
+        ),
         key(
             "helm",
             Record { shorthand: Some("chart"), ..Record::new("a chart", chart) }.shape(),
-            "A chart for Helm to render.",
+            "The objects come from this chart, as `helm template` renders it. Text alone is short for `{ chart: TEXT \
+             }`.",
         ),
-        key("layer", Text, "runtime (the default) or infra."),
-        key("key", Text, "Names it as an optional part, for --layers."),
-        key("substitute", Boolean, "Fill in the references in its scalars."),
-        key("force", Boolean, "Replace an object when an immutable field changes. By default, true."),
-        key("prune", Boolean, "Delete an object that is no longer there. By default, true."),
-        key("timeout", Text, "How long each object may take to be ready. By default, 120s."),
+        key("layer", Text, "The objects belong to the layer `runtime` or `infra`. The default is `runtime`."),
+        key("key", Text, "This names the entry as an optional part, which `--layers` selects as it does a layer."),
+        key(
+            "substitute",
+            Boolean,
+            "If this is true, references inside the objects' scalars are filled in. Any other `${a.b}` stays as it \
+             is. A secret may go only into a Secret's data.",
+        ),
+        key(
+            "force",
+            Boolean,
+            "Shipway replaces an object when an immutable field changes. If this is false, it refuses the change.",
+        ),
+        key(
+            "prune",
+            Boolean,
+            "Shipway deletes an object that has left the entry. If this is false, the object stays, also through \
+             `down`.",
+        ),
+        key("timeout", Text, "Each object may take this long to be ready. The default is `--timeout`, or else 120s."),
         requires(),
         protect(),
         only(),
@@ -308,11 +536,24 @@ fn manifests() -> Shape {
 
 fn package() -> Shape {
     let fields = [
-        key("from", Text, "oci://REGISTRY/NAME:TAG, or a folder."),
-        key("parameters", map(Text), "Values for its parameters."),
-        key("override", Any, "Merged over its stack."),
-        key("trusted", Boolean, "Let it reach this machine."),
-        key("key", Text, "The cosign key that must have signed it."),
+        key("from", Text, "The package comes from `oci://REGISTRY/NAME:TAG`, or from a folder. It is required."),
+        key(
+            "parameters",
+            map(Text),
+            "These are the values of the package's parameters. They may hold references to this stack's entries.",
+        ),
+        key(
+            "override",
+            Any,
+            "This is merged over the package's stack. References in it mean the package's entries, and paths mean \
+             this stack's files.",
+        ),
+        key(
+            "trusted",
+            Boolean,
+            "If this is true, the package may reach this machine, for example to run a program or read a file.",
+        ),
+        key("key", Text, "`cosign verify` must find the package signed with this key. No transparency log is asked."),
         only(),
     ];
     Record { shorthand: Some("from"), ..Record::new("a package", fields) }.shape()
@@ -326,53 +567,101 @@ fn body() -> Vec<Field> {
         key(
             "outputs",
             map(Text),
-            "Each output's type: string, integer, boolean or secret, with ? if it may be absent.",
+            "Each resource of the class has these outputs. An output's type is `string`, `integer`, `boolean` or \
+             `secret`, followed by `?` if it may be absent.",
         ),
-        key("default", Text, "The provider of resources that name none."),
+        key("default", Text, "This provider makes the resources of the class that name no provider."),
     ];
     let fields = [
-        key("packages", map(package()), "Stacks that this one builds on."),
-        key("manifests", map(manifests()), "Kubernetes objects, applied as written."),
-        key("outputs", map(Text), "Values that `shipway output` prints."),
-        key("classes", map(Record::new("a class", class).shape()), "Types of resources."),
-        key("providers", map(provider()), "Ways to make resources."),
+        key(
+            "packages",
+            map(package()),
+            "A package is another stack that this one builds on. Text alone is short for `{ from: TEXT }`.",
+        ),
+        key(
+            "manifests",
+            map(manifests()),
+            "Manifests are Kubernetes objects that are applied as written. A path alone is short for `{ path: PATH \
+             }`.",
+        ),
+        key("outputs", map(Text), "`shipway output` prints these values. They may hold references."),
+        key(
+            "classes",
+            map(Record::new("a class", class).shape()),
+            "A class is a type of resource. It says which outputs such a resource has.",
+        ),
+        key("providers", map(provider()), "A provider makes the resources of one class."),
     ];
     entries().into_iter().chain(fields).collect()
 }
 
 pub(crate) static STACK: LazyLock<Shape> = LazyLock::new(|| {
     let parameter = [
-        key("default", Text, "Its value where none is set. Without one, it is required."),
-        key("description", Text, "What it is for."),
-        key("secret", Boolean, "It takes only a reference to a secret."),
+        key(
+            "default",
+            Text,
+            "The parameter has this value unless another is set. Without a default, each run needs a value.",
+        ),
+        key("description", Text, "This tells the reader what the parameter is for."),
+        key("secret", Boolean, "If this is true, the parameter takes only a reference to a secret."),
     ];
     let parameter = Record { shorthand: Some("default"), ..Record::new("a parameter", parameter) };
     let environment = [
-        key("target", Text, "docker (the default) or kube."),
-        key("context", Text, "The Docker or kubeconfig context."),
-        key("namespace", Text, "The namespace, on clusters."),
-        key("infraContext", Text, "The kubeconfig context for the infra layer. By default, `context`."),
-        key("infraNamespace", Text, "The namespace for the infra layer. It is created if it is absent."),
-        key("registry", Text, "Where built images go, for clusters."),
-        key("pullSecret", Text, "The cluster's credential for the registry."),
+        key("target", Text, "The environment deploys to `docker` or to `kube`. The default is `docker`."),
+        key(
+            "context",
+            Text,
+            "This Docker or kubeconfig context says which engine or cluster to use. `target: kube` requires it.",
+        ),
+        key(
+            "namespace",
+            Text,
+            "On a cluster, the deployment is in this namespace. The default is `STACK-ENV`, or `STACK` in the \
+             environment `local`.",
+        ),
+        key(
+            "infraContext",
+            Text,
+            "Manifests of the infra layer go to this kubeconfig context. The default is `context`.",
+        ),
+        key(
+            "infraNamespace",
+            Text,
+            "Manifests of the infra layer go to this namespace. It is created if it is absent.",
+        ),
+        key("registry", Text, "Shipway pushes the images that it builds for a cluster to this registry."),
+        key("pullSecret", Text, "The cluster pulls from the registry with the Secret of this name."),
         protect(),
-        key("parameters", map(Text), "Values for the stack's parameters."),
-        key("override", OVERRIDE.clone(), "Merged over the stack."),
+        key(
+            "parameters",
+            map(Text),
+            "The stack's parameters have these values in this environment. `--set` wins over them.",
+        ),
+        key("override", OVERRIDE.clone(), "This is merged over the stack in this environment."),
     ];
     let fields = [
-        key("name", Text, "The stack's name."),
-        key("version", Text, "Its version, as a package."),
-        key("variants", map(OVERRIDE.clone()), "Each is merged over the stack when --variant names it."),
+        key("name", Text, "This is the stack's name. It is required."),
+        key("version", Text, "The stack has this version when it is pushed as a package."),
+        key("variants", map(OVERRIDE.clone()), "A variant is merged over the stack when `--variant` names it."),
         key(
             "program",
-            Record::new("a program", [key("command", Command, "The program and its arguments.")]).shape(),
-            "Registers more entries.",
+            Record::new(
+                "a program",
+                [key("command", Command, "Shipway runs this command in the stack's folder. It is required.")],
+            )
+            .shape(),
+            "This program adds more entries to the stack.",
         ),
-        key("parameters", map(parameter.shape()), "Values that differ between environments or runs."),
+        key(
+            "parameters",
+            map(parameter.shape()),
+            "A parameter is a value that differs between environments or runs. A value alone is short for `{ default: \
+             VALUE }`.",
+        ),
         key(
             "environments",
             map(Record::new("an environment", environment).shape()),
-            "Places to deploy to. A key may hold *.",
+            "An environment is a place to deploy to, with its own settings. A key that holds `*` is a pattern.",
         ),
     ];
     Record::new("a stack file", fields.into_iter().chain(body())).shape()

@@ -5,7 +5,7 @@ use crate::{App, Site};
 
 /// The code blocks of the provider guide that start so.
 fn from_guide(start: &str) -> &'static str {
-    let guide = include_str!("../../../../docs/providers.md");
+    let guide = include_str!("../../../../docs/guides/write-a-provider.md");
     guide.split(start).nth(1).and_then(|rest| rest.split("```").next()).unwrap()
 }
 
