@@ -5,7 +5,7 @@ use std::process::Command;
 use anyhow::Result;
 
 use crate::shell::{build_with, command, files, run as step};
-use crate::{dependencies, docs, testbed, upgrade};
+use crate::{borders, docs, testbed, upgrade};
 
 /// With the whole workspace selected, each dependency is compiled once for the binary and all tests.
 pub const BUILD: &str = "cargo build --locked --workspace --all-targets";
@@ -17,7 +17,7 @@ pub fn run() -> Result<()> {
     let python = files(&["*.py"])?;
     step(command("ruff check --no-cache").args(&python))?;
     step(command("mypy --strict --cache-dir /dev/null").args(&python).env("MYPYPATH", "sdk/python"))?;
-    dependencies::check()?;
+    borders::check()?;
     step(&mut command("cargo clippy --locked --workspace --all-targets -- -D warnings"))?;
     docs::check(&build_with(BUILD)?)?;
     step(

@@ -3,9 +3,9 @@
 #![allow(clippy::print_stdout, clippy::print_stderr)]
 
 mod bench;
+mod borders;
 mod ci;
 mod demo;
-mod dependencies;
 mod dist;
 mod docs;
 mod image;
@@ -20,6 +20,7 @@ use anyhow::{Result, bail};
 const USAGE: &str = "usage: cargo xtask TASK
   demo             deploy examples/shop to Docker, and print its URL
   ci               run every check and every test
+  borders          check the rules of ARCHITECTURE.md
   e2e [FILTER...]  run the end-to-end tests whose names hold a filter, or all
   chaos [ROUNDS [SEED [TARGET]]]
                    kill real runs and meddle with what they deploy, by default 50 rounds of each on each target
@@ -42,6 +43,7 @@ fn main() -> Result<()> {
         ["bench", ref parts @ ..] => bench::run(parts),
         ["dist"] => dist::archive(),
         ["ci"] => ci::run(),
+        ["borders"] => borders::check(),
         ["e2e", ref filters @ ..] => ci::end_to_end(filters),
         ["chaos", ref rest @ ..] => ci::chaos(rest),
         ["upgrade"] => upgrade::run(""),
