@@ -7,6 +7,7 @@ use anyhow::{Result, ensure};
 
 use crate::shell::repository;
 
+const VERSION: &str = env!("CARGO_PKG_VERSION");
 const REGISTER_HERE: &str = "// `cargo xtask new-executor` adds its line here.\n";
 
 /// Writes the library, and gives its executor's path.
@@ -33,21 +34,35 @@ fn insert_after(path: &str, mark: &str, line: &str) -> Result<()> {
 }
 
 pub fn in_the_workspace(name: &str) -> Result<()> {
-    let (folder, package) = (format!("crates/exec-{name}"), format!("shipway-exec-{name}"));
+    let folder = format!("crates/exec-{name}");
+    let package = format!("shipway-exec-{name}");
     let executor = library(name, Path::new(&folder))?;
-    let inherited = |names: &[&str]| names.iter().map(|name| format!("{name}.workspace = true\n")).collect::<String>();
-    let (own, needs, tests) = (
-        inherited(&["version", "edition", "rust-version", "license"]),
-        inherited(&["schemars", "serde", "shipway-exec"]),
-        inherited(&["serde_json", "shipway-conformance", "tempfile"]),
+    let manifest = format!(
+        r#"[package]
+name = "{package}"
+description = "The Shipway op type {name}"
+version.workspace = true
+edition.workspace = true
+rust-version.workspace = true
+license.workspace = true
+
+[dependencies]
+schemars.workspace = true
+serde.workspace = true
+shipway-exec.workspace = true
+
+[dev-dependencies]
+serde_json.workspace = true
+shipway-conformance.workspace = true
+tempfile.workspace = true
+
+[lints]
+workspace = true
+"#
     );
-    fs::write(
-        format!("{folder}/Cargo.toml"),
-        format!(
-            "[package]\nname = \"{package}\"\n{own}\n[dependencies]\n{needs}\n[dev-dependencies]\n{tests}\n[lints]\nworkspace = true\n"
-        ),
-    )?;
-    insert_after("Cargo.toml", "[workspace.dependencies]\n", &format!("{package} = {{ path = \"{folder}\" }}"))?;
+    fs::write(format!("{folder}/Cargo.toml"), manifest)?;
+    let dependency = format!(r#"{package} = {{ path = "{folder}", version = "{VERSION}" }}"#);
+    insert_after("Cargo.toml", "[workspace.dependencies]\n", &dependency)?;
     insert_after("crates/cli/Cargo.toml", "[dependencies]\n", &format!("{package}.workspace = true"))?;
     insert_after("crates/cli/src/lib.rs", REGISTER_HERE, &format!("        .with_executor({executor})"))?;
     println!("Wrote {folder} and registered it. Test it with: cargo test --package {package}");
@@ -56,7 +71,10 @@ pub fn in_the_workspace(name: &str) -> Result<()> {
 
 pub fn apart(name: &str, folder: &Path) -> Result<()> {
     let executor = library(name, folder)?;
-    let ours = |name: &str| format!("{{ path = {:?} }}", repository().join("crates").join(name));
+    let [cli, exec, conformance] = ["cli", "exec", "conformance"].map(|name| repository().join("crates").join(name));
+    // With Shipway's profiles and lock file, it builds with the versions that were tested.
+    let workspace = fs::read_to_string("Cargo.toml")?;
+    let profiles = &workspace[workspace.find("[profile.").unwrap_or(workspace.len())..];
     let manifest = format!(
         r#"[package]
 name = "shipway-exec-{name}"
@@ -66,34 +84,39 @@ edition = "2024"
 [dependencies]
 schemars = {{ version = "1", default-features = false, features = ["std", "derive"] }}
 serde = {{ version = "1", features = ["derive"] }}
-shipway = {}
-shipway-exec = {}
+shipway = {{ path = {cli:?}, version = "{VERSION}", optional = true }}
+shipway-exec = {{ path = {exec:?}, version = "{VERSION}" }}
 
 [dev-dependencies]
 serde_json = "1"
-shipway-conformance = {}
+shipway-conformance = {{ path = {conformance:?}, version = "{VERSION}" }}
 tempfile = "3"
+
+[features]
+# All of Shipway, with this executor added.
+cli = ["dep:shipway"]
+
+[[bin]]
+name = "shipway-exec-{name}"
+path = "src/main.rs"
+required-features = ["cli"]
 
 [workspace]
 
-"#,
-        ours("cli"),
-        ours("exec"),
-        ours("conformance")
+{profiles}"#
     );
-    // With Shipway's profiles and lock file, it builds with the versions that were tested.
-    let workspace = fs::read_to_string("Cargo.toml")?;
-    fs::write(
-        folder.join("Cargo.toml"),
-        manifest + &workspace[workspace.find("[profile.").unwrap_or(workspace.len())..],
-    )?;
+    let main = format!(
+        "fn main() -> std::process::ExitCode {{
+    shipway::main(shipway::built_in_targets().with_executor({executor}))
+}}
+"
+    );
+    fs::write(folder.join("Cargo.toml"), manifest)?;
+    fs::write(folder.join("src/main.rs"), main)?;
     fs::copy("Cargo.lock", folder.join("Cargo.lock"))?;
-    fs::write(
-        folder.join("src/main.rs"),
-        format!(
-            "fn main() -> std::process::ExitCode {{\n    shipway::main(shipway::built_in_targets().with_executor({executor}))\n}}\n"
-        ),
-    )?;
-    println!("Wrote {}. There, `cargo test` tests it, and `cargo run -- up` is Shipway with it.", folder.display());
+    println!(
+        "Wrote {}. There, `cargo test` tests it, and `cargo run --features cli -- up` is Shipway with it.",
+        folder.display()
+    );
     Ok(())
 }

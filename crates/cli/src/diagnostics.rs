@@ -170,3 +170,40 @@ impl SourceCode for Excerpt {
         Ok(Box::new(MietteSpanContents::new_named(self.name.clone(), bytes, all, self.line, self.column, 1)))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use shipway_exec::Report;
+
+    use super::*;
+
+    fn draw(failure: Failure) -> String {
+        console::strip_ansi_codes(&describe(&failure)).into_owned()
+    }
+
+    #[test]
+    fn a_failed_run_shows_the_log_what_holds_now_what_was_skipped_and_the_way_out() {
+        let error = Error::failed("service \"web\" is not ready: GET /healthz answered 400")
+            .with_log(vec!["listening on :8000".into(), "bad host\x07".into()])
+            .note("The previous version is still serving.")
+            .hint("shipway logs web");
+        let skipped = (1..=14).map(|number| format!("job j{number}")).collect();
+        insta::assert_snapshot!(draw(Failure::During(Report { skipped, ..Report::of(vec![error]) })), @r#"
+        error: service "web" is not ready: GET /healthz answered 400
+          │ listening on :8000
+          │ bad host\u{7}
+          The previous version is still serving. Skipped: job j1, job j2, job j3, job j4, job j5, job j6, job j7, job j8, job j9, job j10, job j11, job j12 and 2 more.
+          hint: shipway logs web
+        "#);
+    }
+
+    #[test]
+    fn an_interrupted_run_says_what_is_left() {
+        let report = Report { interrupted: true, skipped: vec!["service web".into()], ..Report::of(Vec::new()) };
+        insta::assert_snapshot!(draw(Failure::During(report)), @r#"
+        error: interrupted
+          What had finished is recorded. Left to do: service web.
+          hint: run it again to go on
+        "#);
+    }
+}

@@ -6,7 +6,8 @@ use std::time::Duration;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::{CustomResource, ResourceExt};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
-use serde::{Deserialize, Serialize};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer, Serialize};
 use shipway_project::Pull;
 use shipway_schema::{Json, units};
 
@@ -112,15 +113,21 @@ pub(crate) struct SecretKey {
     pub key: String,
 }
 
+/// The cluster does not check it, and one Shipment that cannot be read would stop the watch on all.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Status {
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(deserialize_with = "or_default", skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
+    #[serde(deserialize_with = "or_default")]
     pub conditions: Vec<Condition>,
     /// What `shipway package resolve --json` gives of each, and whether it is ready.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(deserialize_with = "or_default", skip_serializing_if = "Option::is_none")]
     pub packages: Option<Vec<Json>>,
+}
+
+fn or_default<'de, D: Deserializer<'de>, T: DeserializeOwned + Default>(field: D) -> Result<T, D::Error> {
+    Ok(T::deserialize(Json::deserialize(field)?).unwrap_or_default())
 }
 
 impl JsonSchema for Status {
@@ -158,6 +165,13 @@ mod tests {
     use kube::CustomResourceExt;
 
     use super::*;
+
+    #[test]
+    fn a_status_that_someone_has_garbled_is_read_as_empty() {
+        let status: Status =
+            serde_json::from_str(r#"{"observedGeneration": "one", "conditions": [7], "packages": {}}"#).unwrap();
+        assert!(status.observed_generation.is_none() && status.conditions.is_empty() && status.packages.is_none());
+    }
 
     /// Clusters hold Shipments that were written against it, so it may only grow.
     #[test]

@@ -11,8 +11,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use shipway_schema::{Digest, Filter, Json, Outputs, Secret, SecretValues};
 use shipway_state::State;
 
-/// Anything shorter would mask parts of ordinary words, and so give itself away.
-const SHORTEST: usize = 4;
+use self::literal::SHORTEST;
 
 /// Clones share what they know.
 #[derive(Clone, Default)]

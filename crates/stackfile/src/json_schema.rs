@@ -14,7 +14,9 @@ use crate::grammar::{STACK, Shape};
 pub fn json_schema(targets: &[TargetProfile], op_types: &BTreeMap<String, OpType>) -> Json {
     let mut writer = Writer { targets, definitions: Map::new() };
     let root = writer.schema(&STACK);
-    if let Some(op) = writer.definitions.get_mut("op") {
+    if let Some(op) = writer.definitions.get_mut("op")
+        && !op_types.is_empty()
+    {
         op["allOf"] = op_types.iter().map(|(name, op_type)| spec_rule(name, &op_type.schema)).collect();
     }
     json!({

@@ -47,7 +47,8 @@ pub fn scattered_types(sources: &[Source]) -> Vec<String> {
                 && block.trait_.is_none()
                 && let Type::Path(type_) = &*block.self_ty
                 && let Some(name) = type_.path.segments.last().map(|segment| &segment.ident)
-                && !source.file.items.iter().any(|item| defines(item, name))
+                && sources.iter().any(|other| defines(other, name))
+                && !defines(source, name)
             {
                 found.push(format!("{}: methods of {name} stand apart from the type", source.place(block)));
             }
@@ -56,12 +57,12 @@ pub fn scattered_types(sources: &[Source]) -> Vec<String> {
     found
 }
 
-fn defines(item: &Item, name: &syn::Ident) -> bool {
-    match item {
+fn defines(source: &Source, name: &syn::Ident) -> bool {
+    source.file.items.iter().any(|item| match item {
         Item::Struct(defined) => defined.ident == *name,
         Item::Enum(defined) => defined.ident == *name,
         _ => false,
-    }
+    })
 }
 
 struct Modules<'a> {

@@ -30,7 +30,8 @@ pub fn names_of_targets(source: &Source) -> Vec<String> {
     let is_in_word = |c: char| c.is_alphanumeric() || "./-_".contains(c);
     let has_name =
         |text: &str| text.split(|c| !is_in_word(c)).any(|word| TARGETS.contains(&word.trim_end_matches('.')));
-    let naming = literals.0.iter().filter(|literal| has_name(&literal.value()));
+    // Registries' logins are kept by Docker's program, whatever the target.
+    let naming = literals.0.iter().filter(|literal| has_name(&literal.value().replace("docker login", "")));
     naming
         .map(|literal| format!("{}: the core names a target; ask its `Capabilities`", source.place(literal)))
         .collect()
@@ -83,7 +84,8 @@ impl Decisions<'_> {
 
 impl Visit<'_> for Decisions<'_> {
     fn visit_expr_method_call(&mut self, call: &ExprMethodCall) {
-        if SEARCHES.iter().any(|search| call.method == search) && is_words(&call.receiver) {
+        let is_search = SEARCHES.iter().any(|search| call.method == search) && call.args.iter().all(may_be_wording);
+        if is_search && is_words(&call.receiver) {
             self.report(&call.receiver);
         }
         visit::visit_expr_method_call(self, call);
@@ -102,6 +104,16 @@ impl Visit<'_> for Decisions<'_> {
         for argument in arguments(call) {
             self.visit_expr(&argument);
         }
+    }
+}
+
+/// One character is layout, a variant is a type, and another message is looked for only so as not to say it twice.
+fn may_be_wording(needle: &Expr) -> bool {
+    match needle {
+        Expr::Reference(inner) => may_be_wording(&inner.expr),
+        Expr::Lit(literal) => !matches!(literal.lit, Lit::Char(_)),
+        Expr::Path(path) => path.path.get_ident().is_some_and(|name| !ERRORS.iter().any(|error| name == error)),
+        _ => true,
     }
 }
 
@@ -160,5 +172,6 @@ mod tests {
             assert_eq!(count(decisions_by_text, body), 1, "{body}");
         }
         assert_eq!(count(decisions_by_text, r#"name.contains('.') || event.reason == "FailedMount""#), 0);
+        assert_eq!(count(decisions_by_text, "change.details.contains(&Detail::Kept)"), 0);
     }
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use data_encoding::{BASE64, BASE64_NOPAD};
 
-use super::{SHORTEST, literal};
+use super::literal::{self, SHORTEST};
 
 /// So many digits stand for six bytes, which other text does not have by chance.
 const BLOCK: usize = 8;

@@ -7,7 +7,8 @@ use std::collections::{BTreeSet, HashSet};
 use std::hash::{BuildHasher, RandomState};
 use std::ops::{Bound, Range};
 
-use super::SHORTEST;
+/// Anything shorter would mask parts of ordinary words, and so give itself away.
+pub(super) const SHORTEST: usize = 4;
 
 /// Up to this length only the whole is masked, since a part of a URL, say, is no secret.
 const LONGEST_WHOLE: usize = 1024;

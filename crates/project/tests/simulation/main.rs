@@ -5,8 +5,11 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod checkout;
 mod executors;
 mod meddling;
+mod own_ops;
+mod plans;
 mod stacks;
 mod target;
 mod world;
