@@ -51,25 +51,25 @@ impl View {
         }
     }
 
-    /// Shows events until the run has dropped its sender.
-    pub async fn follow(&self, mut events: UnboundedReceiver<Event>) {
+    /// Shows the events of `work` until that ends.
+    pub async fn follow<T>(&self, work: impl Future<Output = T>, mut events: UnboundedReceiver<Event>) -> T {
+        let mut work = std::pin::pin!(work);
         let mut frames = tokio::time::interval(FRAME);
         frames.set_missed_tick_behavior(MissedTickBehavior::Skip);
         let mut batch = Vec::new();
-        loop {
+        let result = loop {
             tokio::select! {
-                count = events.recv_many(&mut batch, EVENTS_AT_ONCE) => {
-                    if count == 0 {
-                        break;
-                    }
-                    self.take(&mut batch);
-                }
+                result = &mut work => break result,
+                1.. = events.recv_many(&mut batch, EVENTS_AT_ONCE) => self.take(&mut batch),
                 _ = frames.tick(), if self.live.is_some() => self.redraw(),
             }
-        }
+        };
+        batch.extend(std::iter::from_fn(|| events.try_recv().ok()));
+        self.take(&mut batch);
         if let Some(live) = &self.live {
             live.finish_and_clear();
         }
+        result
     }
 
     fn take(&self, events: &mut Vec<Event>) {

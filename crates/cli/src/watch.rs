@@ -31,11 +31,11 @@ impl Watch {
             view.expect(&summary.busy);
             view.say(&plan_view::plan(summary, &Style::new().for_stderr()));
         };
-        let running = async { work(&Settings { events: Some(sender), ..self.settings }, &announce).await };
+        let settings = Settings { events: Some(sender), ..self.settings };
         tokio::select! {
             biased;
             never = pass_signals_on(signals, &view, &cancel) => match never {},
-            (result, ()) = async { tokio::join!(running, view.follow(events)) } => result,
+            result = view.follow(work(&settings, &announce), events) => result,
         }
     }
 }
