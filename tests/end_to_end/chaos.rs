@@ -67,8 +67,13 @@ fn let_run(run: &mut Running, time: Duration) {
 }
 
 fn every_killed_run_converges(site: &dyn Site) {
-    let (wanted, mut dice, app) = (rounds(), Dice::new(), App::new(site, STACK));
-    let (mut kills, mut version, mut passwords, mut lengths) = (0, 0, None, BTreeMap::new());
+    let wanted = rounds();
+    let mut dice = Dice::new();
+    let app = App::new(site, STACK);
+    let mut kills = 0;
+    let mut version = 0;
+    let mut passwords = None;
+    let mut lengths = BTreeMap::new();
     for phase in ["deploy", "update", "down", "return", "remove"].into_iter().cycle() {
         let command = match phase {
             "down" => "down",
@@ -83,7 +88,8 @@ fn every_killed_run_converges(site: &dyn Site) {
         let mut spent = Duration::ZERO;
         for _ in 0..(wanted - kills).min(1 + version % 3) {
             let moment = dice.part_of(*lengths.get(phase).unwrap_or(&Duration::from_secs(3)));
-            let (mut run, began) = (app.start(command), Instant::now());
+            let mut run = app.start(command);
+            let began = Instant::now();
             let_run(&mut run, moment);
             spent += began.elapsed();
             run.signal("KILL");
@@ -167,8 +173,8 @@ struct Meddler<'a> {
 
 impl Meddler<'_> {
     fn meddle(&mut self, is_during_a_run: bool) {
-        let (how, mut service) =
-            (self.dice.pick(&Meddling::ALL), self.dice.pick(&["api", "store", "store", "postgres"]));
+        let how = self.dice.pick(&Meddling::ALL);
+        let mut service = self.dice.pick(&["api", "store", "store", "postgres"]);
         // `docker restart` would itself start the old container again, beside the successor that it was stopped for.
         if is_during_a_run && how == Meddling::Restart {
             service = "api";

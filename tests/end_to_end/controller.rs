@@ -5,9 +5,10 @@ use std::process::Command;
 use serde_json::{Value as Json, json};
 use shipway_conformance::{App, eventually};
 
+use crate::executors::{WITH_VISITOR, run_as};
 use crate::kube::manifests::config_map;
 use crate::kube::{Kube, apply, kubectl, object};
-use crate::packages::push;
+use crate::packages::{push, reference};
 use crate::testbed::{PRIVATE_REGISTRY, REGISTRY, printed, setting};
 
 fn login(namespace: &str, password: &str) {
@@ -25,13 +26,10 @@ fn release(app: &App<'_>, version: &str, more: &str) {
 
 #[test]
 fn shipment_follows_its_packages_through_faults() {
-    let (app, image) = (App::new(&Kube, ""), format!("{REGISTRY}/controller:{}", std::process::id()));
+    let app = App::new(&Kube, "");
+    let image = format!("{REGISTRY}/controller:{}", std::process::id());
     let name = &app.name;
-    printed(
-        Command::new(setting("SHIPWAY_TEST_XTASK"))
-            .args(["image", &image, "--binary"])
-            .arg(setting("SHIPWAY_TEST_BINARY")),
-    );
+    printed(Command::new(setting("SHIPWAY_TEST_XTASK")).args(["image", &image, "--binary"]).arg(WITH_VISITOR));
     crate::docker::docker(&["image", "rm", &image]);
     app.ok(&format!("controller install --image {image}"));
     // The testbed's registries are on the node's localhost.
@@ -111,6 +109,17 @@ fn shipment_follows_its_packages_through_faults() {
         "patch configmap frozen -n {name} --type=merge -p {}",
         json!({ "metadata": { "finalizers": null } })
     ));
+
+    // Its binary has an executor that the stock one lacks.
+    let web = "{ image: 'busybox:1.37', command: [sh, -c, 'echo served > index.html; httpd -p 8080; trap exit TERM; sleep 1000 & wait'], workdir: /tmp, ports: { http: 8080 } }";
+    let look = "{ type: visit, spec: { service: web, script: 'true' }, requires: [services.web] }";
+    let stack = std::fs::read_to_string(app.path().join("app/shipway.yaml")).unwrap();
+    app.write("app/map.yaml", config_map("settings", "slow"));
+    app.write("app/shipway.yaml", format!("{stack}services: {{ web: {web} }}\nops: {{ look: {look} }}\n"));
+    run_as(WITH_VISITOR, &app, &format!("package push app {}", reference(&app, "app:stable"))).exits(0);
+    awaits("Ready", "True", "Deployed");
+    let page = app.ok(&format!("output ops.app.look.page --name app --env shipment --namespace {name}"));
+    assert_eq!(page.stdout, "served\n");
 
     // Its account may not make this.
     app.write(

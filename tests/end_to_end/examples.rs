@@ -40,7 +40,8 @@ fn stores_reads_and_writes_all_three(site: &dyn Site) {
     app.ok("up --delete-data").says("✓ resource files removed");
     app.destroy();
 
-    let ((_server, host, port), mut shared) = (shared_server(site), example(site, "stores"));
+    let (_server, host, port) = shared_server(site);
+    let mut shared = example(site, "stores");
     shared.environment = "shared".into();
     shared.set("POSTGRES_ADMIN_PASSWORD", PASSWORD);
     shared.ok(&format!("up try-postgres --set host={host} --set port={port}")).says("│ read back from Postgres");

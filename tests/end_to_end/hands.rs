@@ -63,7 +63,8 @@ impl Hands for Docker {
     }
 
     fn hold_volume(&self, app: &App<'_>, volume: &str) -> Box<dyn FnOnce()> {
-        let (mount, image) = (format!("{}_local_{volume}:/held", app.name), format!("{REGISTRY}/library/busybox:1.37"));
+        let mount = format!("{}_local_{volume}:/held", app.name);
+        let image = format!("{REGISTRY}/library/busybox:1.37");
         let id = docker(&["create", "--volume", &mount, &image]);
         Box::new(move || drop(docker(&["rm", id.trim()])))
     }

@@ -13,8 +13,10 @@ static CARGO: Mutex<()> = Mutex::new(());
 
 #[test]
 fn scaffolded_executor_builds_apart_and_deploys() {
-    let (_turn, scratch) = (CARGO.lock(), tempfile::tempdir().unwrap());
-    let (folder, target) = (scratch.path().join("note"), repository().join("target"));
+    let _turn = CARGO.lock();
+    let scratch = tempfile::tempdir().unwrap();
+    let folder = scratch.path().join("note");
+    let target = repository().join("target");
     printed(Command::new(setting("SHIPWAY_TEST_XTASK")).args(["new-executor", "note-file", "--out"]).arg(&folder));
     for verb in ["build", "test"] {
         let said = printed(
@@ -45,7 +47,8 @@ fn scaffolded_executor_builds_apart_and_deploys() {
 #[test]
 fn binary_installed_from_a_path_or_from_git_deploys() {
     let _turn = CARGO.lock();
-    let (url, path) = (format!("file://{}", repository().display()), repository().join("crates/cli"));
+    let url = format!("file://{}", repository().display());
+    let path = repository().join("crates/cli");
     for source in [["--path", path.to_str().unwrap()].as_slice(), &["--git", &url, "shipway"]] {
         let root = tempfile::tempdir().unwrap();
         let mut install = Command::new(env!("CARGO"));

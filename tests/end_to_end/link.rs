@@ -49,7 +49,9 @@ impl Link {
                 state.open.retain(|socket| Arc::strong_count(socket) > 1);
                 if !state.is_cut {
                     state.open.extend([Arc::clone(&client), Arc::clone(&target)]);
-                    let (from, to, shared) = (Arc::clone(&client), Arc::clone(&target), Arc::clone(&shared));
+                    let from = Arc::clone(&client);
+                    let to = Arc::clone(&target);
+                    let shared = Arc::clone(&shared);
                     std::thread::spawn(move || pass(&from, &to, Some(&shared)));
                     std::thread::spawn(move || pass(&target, &client, None));
                 }

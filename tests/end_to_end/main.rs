@@ -24,6 +24,7 @@ mod compose;
 mod controller;
 mod docker;
 mod examples;
+mod executors;
 mod hands;
 mod install;
 mod kube;

@@ -35,7 +35,8 @@ services:
 "#,
     );
     app.up();
-    let (url, release) = (app.output("resources.orders.url"), site.hold_volume(&app, "postgres-data"));
+    let url = app.output("resources.orders.url");
+    let release = site.hold_volume(&app, "postgres-data");
     let stopped = app.run("down --delete-data --timeout 20s");
     release();
     stopped.exits(1).says("postgres-data");

@@ -101,7 +101,8 @@ on_both_targets! { graph_deploys_in_order }
 #[test]
 fn lock_pins_a_moved_tag_and_a_conflict_prints_both_paths() {
     let app = App::new(&Docker, "");
-    let (one, two) = (push(&app, "c:1", &says("one")), push(&app, "c:2", &says("two")));
+    let one = push(&app, "c:1", &says("one"));
+    let two = push(&app, "c:2", &says("two"));
     assert_eq!(push(&app, "c:2", &says("two")), two, "the same content has the same digest");
     push(&app, "b:1", "packages: { c: '@/c:1' }");
     push(&app, "a:1", "packages: { b: '@/b:1' }");
@@ -166,7 +167,8 @@ fn layers_select_by_type_or_key_and_an_empty_result_prunes_nothing() {
 
 #[test]
 fn copy_by_crane_or_through_a_folder_deploys_with_the_first_registry_stopped() {
-    let (mut app, first) = (App::new(&Docker, ""), Proxy::start());
+    let mut app = App::new(&Docker, "");
+    let first = Proxy::start();
     app.set("SHIPWAY_MIRROR", &format!("docker.io={}", first.address));
     app.write("base/shipway.yaml", format!("name: base\n{}", says("base")));
     app.write("top/app/Dockerfile", "FROM busybox:1.37\nRUN echo built ran >/said\n");
@@ -205,7 +207,8 @@ fn copy_by_crane_or_through_a_folder_deploys_with_the_first_registry_stopped() {
 
 #[test]
 fn two_hundred_packages_take_one_fetch_per_manifest_and_then_none() {
-    let (app, registry) = (App::new(&Docker, ""), Proxy::start());
+    let app = App::new(&Docker, "");
+    let registry = Proxy::start();
     for at in 0..200 {
         // A tree, and every package on the last as well.
         let children = [2 * at + 1, 2 * at + 2, 199]
@@ -238,7 +241,8 @@ fn two_hundred_packages_take_one_fetch_per_manifest_and_then_none() {
 
 #[test]
 fn bad_package_is_refused_and_leaves_nothing_in_the_cache() {
-    let (app, registry) = (App::new(&Docker, ""), Proxy::start());
+    let app = App::new(&Docker, "");
+    let registry = Proxy::start();
     push(&app, "good:1", &says("good"));
     std::fs::remove_dir_all(app.cache()).unwrap();
     app.stack(&format!("packages: {{ good: 'oci://{}/{}/good:1' }}", registry.address, app.name));

@@ -26,7 +26,8 @@ pub fn answer(status: u16, body: &str) -> Option<String> {
 
 impl Proxy {
     pub fn start() -> Self {
-        let (listener, shared) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::<Mutex<Shared>>::default());
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let shared = Arc::<Mutex<Shared>>::default();
         let proxy = Self {
             address: format!("localhost:{}", listener.local_addr().unwrap().port()),
             shared: Arc::clone(&shared),
@@ -52,7 +53,8 @@ impl Proxy {
 
 /// One request for each connection.
 fn pass(mut client: TcpStream, shared: &Mutex<Shared>) -> std::io::Result<()> {
-    let (mut reader, mut head) = (BufReader::new(client.try_clone()?), String::new());
+    let mut reader = BufReader::new(client.try_clone()?);
+    let mut head = String::new();
     while reader.read_line(&mut head)? > 2 {}
     let line = head.lines().next().unwrap_or_default();
     let own = {

@@ -16,7 +16,8 @@ use crate::testbed::{REGISTRY, printed, repository, setting};
 /// Runs the released binary as the app would run today's.
 #[track_caller]
 fn released(app: &App<'_>, line: &str) -> Outcome {
-    let (today, mut command) = (app.command(&[]), Command::new(setting("SHIPWAY_TEST_RELEASED")));
+    let today = app.command(&[]);
+    let mut command = Command::new(setting("SHIPWAY_TEST_RELEASED"));
     for (name, value) in today.get_envs() {
         match value {
             Some(value) => command.env(name, value),
@@ -46,8 +47,8 @@ fn planned_restarts(app: &App<'_>) -> Vec<String> {
 
 /// Deploys with today's binary, and checks that what restarts is what the plan said.
 fn go_on(app: &App<'_>, services: &[&str]) {
-    let (planned, before) =
-        (planned_restarts(app), services.iter().map(|name| app.instances(name)).collect::<Vec<_>>());
+    let planned = planned_restarts(app);
+    let before = services.iter().map(|name| app.instances(name)).collect::<Vec<_>>();
     app.up();
     let restarted = services.iter().zip(before).filter(|(name, before)| app.instances(name) != *before);
     assert_eq!(restarted.map(|(name, _)| *name).collect::<Vec<_>>(), planned);

@@ -19,6 +19,8 @@ pub fn run() -> Result<()> {
     step(command("mypy --strict --cache-dir /dev/null").args(&python).env("MYPYPATH", "sdk/python"))?;
     borders::check()?;
     step(&mut command("cargo clippy --locked --workspace --all-targets -- -D warnings"))?;
+    // Building each package apart, as this does without the flag, would compile most dependencies again.
+    step(&mut command("cargo package --quiet --locked --workspace --allow-dirty --no-verify"))?;
     docs::check(&build_with(BUILD)?)?;
     step(
         command("cargo test --locked --workspace --exclude shipway-tests")

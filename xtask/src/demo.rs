@@ -27,7 +27,8 @@ fn choose_images() -> Result<Option<String>> {
 
 pub fn run() -> Result<()> {
     testbed::start("engine")?;
-    let (mirror, binary) = (choose_images()?, build()?);
+    let mirror = choose_images()?;
+    let binary = build()?;
     let shipway = |arguments: &[&str]| {
         let mut command = Command::new(&binary);
         command

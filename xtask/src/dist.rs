@@ -18,7 +18,8 @@ pub fn binary() -> Result<PathBuf> {
 }
 
 pub fn archive() -> Result<()> {
-    let (binary, draft) = (binary()?, tempfile::tempdir()?);
+    let binary = binary()?;
+    let draft = tempfile::tempdir()?;
     let name = format!("shipway-{}-linux-{ARCH}", env!("CARGO_PKG_VERSION"));
     let root = draft.path().join(&name);
     for folder in ["completions", "man"] {

@@ -38,7 +38,8 @@ fn annotation(schema: &Json, definitions: &Json) -> String {
 }
 
 pub fn types(schema: &Json) -> String {
-    let (definitions, mut text) = (&schema["definitions"], String::from(HEAD));
+    let definitions = &schema["definitions"];
+    let mut text = String::from(HEAD);
     for (name, definition) in
         definitions.as_object().into_iter().flatten().filter(|(name, _)| {
             !["stack-file", "environment", "override", "parameter", "program"].contains(&name.as_str())

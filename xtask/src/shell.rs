@@ -28,7 +28,8 @@ fn describe(command: &Command) -> String {
 }
 
 pub fn run(command: &mut Command) -> Result<()> {
-    let (line, began) = (describe(command), std::time::Instant::now());
+    let line = describe(command);
+    let began = std::time::Instant::now();
     eprintln!("$ {line}");
     let status = command.status().with_context(|| format!("cannot run {line}"))?;
     ensure!(status.success(), "{line} failed ({status})");
@@ -54,7 +55,8 @@ pub fn target() -> Result<PathBuf> {
 pub fn build_with(line: &str) -> Result<PathBuf> {
     run(&mut command(line))?;
     let target = target()?;
-    let (built, copy) = (target.join("debug/shipway"), target.join("xtask/shipway"));
+    let built = target.join("debug/shipway");
+    let copy = target.join("xtask/shipway");
     std::fs::create_dir_all(target.join("xtask"))?;
     // A running program cannot be written to, but it can be replaced.
     std::fs::copy(built, copy.with_extension("new"))?;

@@ -146,7 +146,8 @@ fn same_stack_has_the_ops_that_the_state_has() {
         let recorded =
             state.records.values().map(|record| record.op.clone()).filter(|op| op.id.entry() != "manifests.chart");
         let specs = |ops: Vec<Op>| Json::Object(ops.into_iter().map(|op| (op.id.to_string(), op.spec)).collect());
-        let (recorded, today) = (specs(recorded.collect()), specs(plan(target, &state, "three").ops));
+        let recorded = specs(recorded.collect());
+        let today = specs(plan(target, &state, "three").ops);
         assert_whole(&recorded, &today, target);
         assert_whole(&today, &recorded, target);
     }

@@ -81,7 +81,9 @@ impl<'a> App<'a> {
 
     /// The same stack, in another of its environments.
     pub fn in_environment(&self, environment: &str) -> Self {
-        let (site, name, variables) = (self.site, self.name.clone(), self.variables.clone());
+        let site = self.site;
+        let name = self.name.clone();
+        let variables = self.variables.clone();
         let other = Self { site, name, environment: environment.into(), folder: TempDir::new().unwrap(), variables };
         copy(self.path(), other.path());
         other

@@ -28,7 +28,8 @@ impl Approval {
                 "the plan was made for another engine, cluster or namespace than this {here}"
             )));
         }
-        let (then, now) = (self.base.revision, deployed.state.revision);
+        let then = self.base.revision;
+        let now = deployed.state.revision;
         if then != now {
             return Err(refusal(format!(
                 "the plan is stale: it was made against revision {then}, and the deployment is at {now}"

@@ -27,23 +27,26 @@ pub struct Spec {
     headers: BTreeMap<String, Text>,
 }
 
+/// The URL may hold a secret, so the cause is told without it.
+fn answered<T>(result: reqwest::Result<T>) -> Result<T, String> {
+    result.map_err(reqwest::Error::without_url).cannot("ask it").map_err(|error| error.message)
+}
+
 /// The status, or why it is not as it should be.
 async fn ask(client: &reqwest::Client, spec: &Spec) -> Result<u16, String> {
-    let request = spec
-        .headers
-        .iter()
-        .fold(client.get(spec.url.expose()), |request, (name, value)| request.header(name, value.expose()));
-    let unanswered = |error: reqwest::Error| {
-        Err::<(), _>(error.without_url()).cannot("ask it").map_or_else(|error| error.message, |()| String::new())
-    };
-    let mut response = request.send().await.map_err(unanswered)?;
-    let (status, mut body) = (response.status().as_u16(), Vec::new());
+    let mut request = client.get(spec.url.expose());
+    for (name, value) in &spec.headers {
+        request = request.header(name, value.expose());
+    }
+    let mut response = answered(request.send().await)?;
+    let status = response.status().as_u16();
     if spec.status.map_or(!response.status().is_success(), |wanted| wanted != status) {
         return Err(format!("it gave {status}"));
     }
     let Some(wanted) = &spec.contains else { return Ok(status) };
+    let mut body = Vec::new();
     while body.len() < MOST_BODY
-        && let Some(chunk) = response.chunk().await.map_err(unanswered)?
+        && let Some(chunk) = answered(response.chunk().await)?
     {
         body.extend(chunk);
     }

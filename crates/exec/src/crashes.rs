@@ -104,7 +104,8 @@ mod tests {
         let activity = Activity::default();
         activity.begin();
         activity.begin();
-        let (mut one, mut other) = (CrashWatch::new(&activity), CrashWatch::new(&activity));
+        let mut one = CrashWatch::new(&activity);
+        let mut other = CrashWatch::new(&activity);
         assert!(one.try_again().await && other.try_again().await);
         assert_eq!(tokio::join!(one.try_again(), other.try_again()), (false, false));
     }

@@ -61,7 +61,8 @@ fn compare(path: &mut Vec<String>, before: Option<&Json>, after: Option<&Json>, 
         compare(path, before, after, found);
         path.pop();
     };
-    let (old, new) = (fields(before), fields(after));
+    let old = fields(before);
+    let new = fields(after);
     // A spec leaves out its empty maps, so a top-level map that appears is told by its keys.
     let is_map = |fields: Option<_>, value: Option<_>| fields.is_some() || (value.is_none() && is_top);
     if is_map(old, before) && is_map(new, after) {

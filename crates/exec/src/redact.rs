@@ -52,7 +52,8 @@ impl Known {
     fn mask(&self, text: &str) -> String {
         let mut found = self.find(text);
         found.sort_unstable_by_key(|range| range.start);
-        let (mut masked, mut done) = (String::new(), 0);
+        let mut masked = String::new();
+        let mut done = 0;
         for (index, range) in found.into_iter().enumerate() {
             // A piece of a long secret may begin or end inside a character.
             let start = text.floor_char_boundary(range.start);

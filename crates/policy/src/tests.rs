@@ -54,7 +54,8 @@ fn a_protected_environment_makes_data_of_operators_objects_alone() {
 
 #[test]
 fn a_dropped_object_is_protected_until_its_entry_was_deployed_without() {
-    let (dropped, sibling) = (protected(object("manifests.db/a", "v1")), object("manifests.db/b", "v1"));
+    let dropped = protected(object("manifests.db/a", "v1"));
+    let sibling = object("manifests.db/b", "v1");
     let permit = |deployed: &Op| {
         let state = state(&[(&dropped, Presence::Kept), (deployed, Presence::Live)]);
         let policy = Policy::new(DeleteData::All, Protection::default(), std::slice::from_ref(&sibling), &state);
@@ -76,7 +77,8 @@ fn a_replacement_that_was_reviewed_does_not_cover_a_loss_of_data() {
         loses_data: false,
         notes: Vec::new(),
     };
-    let (harmless, lossy) = ([replace.clone()], [Change { loses_data: true, ..replace }]);
+    let harmless = [replace.clone()];
+    let lossy = [Change { loses_data: true, ..replace }];
     assert_eq!(unreviewed(&harmless, &lossy).map(|(harm, _)| harm), Some(Harm::DeleteData));
     assert_eq!(unreviewed(&lossy, &harmless), None);
 }

@@ -70,7 +70,8 @@ mod tests {
 
     #[test]
     fn hyphens_do_not_make_two_deployments_one() {
-        let (one, two) = (deployment("a-b", "c"), deployment("a", "b-c"));
+        let one = deployment("a-b", "c");
+        let two = deployment("a", "b-c");
         assert_ne!(one.id(), two.id());
         let id = |of: &Deployment| of.resource_id("site", &"resources.db".into(), &"db".parse().unwrap());
         assert_ne!(id(&one), id(&two));

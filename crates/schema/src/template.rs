@@ -32,7 +32,8 @@ impl Template {
         let mut template = Self { parts: Vec::new(), span };
         let mut rest = text;
         while let Some(start) = rest.find("${") {
-            let (before, after) = (&rest[..start], &rest[start + 2..]);
+            let before = &rest[..start];
+            let after = &rest[start + 2..];
             rest = after;
             if let Some(before) = before.strip_suffix('$') {
                 template.push_text(before);
@@ -97,7 +98,8 @@ impl Reference {
     /// Reads what follows `${`, and gives the text after the closing brace.
     fn parse(text: &str) -> Option<(Self, &str)> {
         let end = text.find(|c: char| !(c.is_ascii_alphanumeric() || "_-.|".contains(c)))?;
-        let (inside, rest) = (&text[..end], text[end..].strip_prefix('}')?);
+        let inside = &text[..end];
+        let rest = text[end..].strip_prefix('}')?;
         let (path, filter) = inside.split_once('|').map_or((inside, None), |(path, filter)| (path, Some(filter)));
         let path: Vec<String> = path.split('.').map(str::to_owned).collect();
         // A shell's `${NAME-1.0}` has a dot too, but no kind is spelled like that.

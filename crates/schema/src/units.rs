@@ -47,7 +47,8 @@ pub fn millicpus(text: &str) -> Result<u64, String> {
 pub fn duration(text: &str) -> Result<Duration, String> {
     const YEAR: f64 = 365.0 * 86_400.0;
     let seconds = || {
-        let (mut rest, mut seconds) = (text, 0.0);
+        let mut rest = text;
+        let mut seconds = 0.0;
         loop {
             let (amount, after) = split(rest)?;
             let (unit, after) = after.split_at(after.find(|c: char| c.is_ascii_digit()).unwrap_or(after.len()));
@@ -59,7 +60,8 @@ pub fn duration(text: &str) -> Result<Duration, String> {
                 "h" => 3600.0,
                 _ => return None,
             };
-            (rest, seconds) = (after, seconds + amount * scale);
+            seconds += amount * scale;
+            rest = after;
             if rest.is_empty() {
                 return (seconds <= YEAR).then_some(seconds);
             }

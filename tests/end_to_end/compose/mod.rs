@@ -82,7 +82,8 @@ fn volume_of_another_project_or_environment_is_not_adopted() {
     );
     let volume = format!("{}_data", app.name);
     docker(&["volume", "create", "--label", "com.docker.compose.project=other", &volume]);
-    let (local, staging) = (app.run("plan --adopt"), app.run("plan --adopt -e staging"));
+    let local = app.run("plan --adopt");
+    let staging = app.run("plan --adopt -e staging");
     docker(&["volume", "rm", &volume]);
     local.exits(2).says("shared with the project other");
     staging.exits(0).never_says("adopts");
@@ -187,7 +188,8 @@ fn app_that_compose_started_is_adopted_with_its_rows() {
 }
 
 fn dev_outlives_broken_saves(site: &dyn Site) {
-    let (app, port) = (with_compose(site, ""), free_port());
+    let app = with_compose(site, "");
+    let port = free_port();
     let file = format!(
         "name: {}\nservices:\n  web: {{ build: web, ports: ['127.0.0.1:{port}:80'] }}\n  other: {{ image: 'busybox:1.37', command: [sh, -c, 'trap exit TERM; echo idling; sleep 1000 & wait'] }}\n",
         app.name
@@ -248,7 +250,8 @@ fn failed_adoption_leaves_composes_container_serving() {
         )
     };
     let file = |before: &str| {
-        let (db, web) = (serve("echo rows >/tmp/index.html"), serve(before));
+        let db = serve("echo rows >/tmp/index.html");
+        let web = serve(before);
         format!(
             "services:\n  db: {{ command: {db} }}\n  web: {{ command: {web}, depends_on: [db], ports: ['127.0.0.1:{port}:80'] }}\n"
         )

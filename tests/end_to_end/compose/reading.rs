@@ -77,7 +77,8 @@ fn flatten(path: String, value: &Json, all: &mut BTreeMap<String, String>) {
 
 /// Without the defaults that only one of the two writes out.
 fn comparable(model: &Json) -> BTreeMap<String, String> {
-    let (mut all, project) = (BTreeMap::new(), model["name"].as_str().unwrap());
+    let mut all = BTreeMap::new();
+    let project = model["name"].as_str().unwrap();
     flatten(String::new(), model, &mut all);
     all.retain(|path, value| match (&path.split('|').skip(1).collect::<Vec<_>>()[..], value.as_str()) {
         (["version"] | ["networks", "default", ..], _) => false,
@@ -130,7 +131,9 @@ fn templates() -> impl Strategy<Value = String> {
 
 #[test]
 fn interpolation_gives_what_compose_gives_and_fails_where_it_does() {
-    let (mut runner, folder, strategy) = (TestRunner::deterministic(), tempfile::tempdir().unwrap(), templates());
+    let mut runner = TestRunner::deterministic();
+    let folder = tempfile::tempdir().unwrap();
+    let strategy = templates();
     let read = |read: fn(&Path, &[&str]) -> Result<Json, String>, templates: &[String]| {
         let environment: Json =
             templates.iter().enumerate().map(|(at, template)| (format!("V{at}"), template.clone())).collect();
@@ -140,7 +143,8 @@ fn interpolation_gives_what_compose_gives_and_fails_where_it_does() {
     };
     let all = (0..1000).map(|_| strategy.new_tree(&mut runner).unwrap().current());
     let (good, bad): (Vec<_>, Vec<_>) = all.partition(|template| read(ours, std::slice::from_ref(template)).is_ok());
-    let (own, real) = (read(ours, &good).unwrap(), read(theirs, &good).unwrap());
+    let own = read(ours, &good).unwrap();
+    let real = read(theirs, &good).unwrap();
     for (key, template) in good.iter().enumerate().map(|(at, template)| (format!("V{at}"), template)) {
         assert_eq!(own[&key], real[&key], "{template}");
     }

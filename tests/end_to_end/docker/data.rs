@@ -80,7 +80,8 @@ services: { web: { <<: *web, env: { MADE: "${secrets.made}" }, mounts: { /data: 
     app.up();
     let made = app.output("secrets.made");
     app.ok("down");
-    let (image, backup) = (format!("{REGISTRY}/library/busybox:1.37"), format!("{}:/backup", app.path().display()));
+    let image = format!("{REGISTRY}/library/busybox:1.37");
+    let backup = format!("{}:/backup", app.path().display());
     let within = |volume: &str, script: &str| {
         docker(&[
             "run",
@@ -130,7 +131,8 @@ jobs: { tell: { <<: *box, mounts: { /big: { secret: big } }, command: [sh, -c, '
         })
         .collect();
     app.write("big.txt", &secret);
-    let (mut run, mut peak_kb) = (app.start("up"), 0);
+    let mut run = app.start("up");
+    let mut peak_kb = 0;
     while !run.has_ended() {
         let status = std::fs::read_to_string(format!("/proc/{}/status", run.id())).unwrap_or_default();
         let peak =

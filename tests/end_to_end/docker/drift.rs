@@ -37,7 +37,8 @@ fn failed_swap_of_two_ports_leaves_both_serving() {
     for (more, fault) in
         [("", "BEFORE: exit 3"), ("requires: [services.one],", "BEFORE: exit 3"), ("requires: [jobs.check],", "")]
     {
-        let (first, second) = (free_port(), free_port());
+        let first = free_port();
+        let second = free_port();
         let stack = |one: u16, other: u16, check: &str, fault: &str| {
             format!(
                 "jobs: {{ check: {{ <<: *box, command: ['{check}'] }} }}
@@ -65,7 +66,8 @@ fn down_gets_past_the_endpoint_of_a_container_that_is_gone() {
     let mut app = App::new(&Docker, "services: { web: *web }");
     let link = Docker.link(&mut app);
     app.up();
-    let (was_dropped, has_been_refused) = (Arc::new(AtomicBool::new(false)), AtomicBool::new(false));
+    let was_dropped = Arc::new(AtomicBool::new(false));
+    let has_been_refused = AtomicBool::new(false);
     let is_dropped = Arc::clone(&was_dropped);
     link.intercept(move |sent| {
         let (method, path) = sent.split_once(' ').filter(|_| !is_dropped.load(Ordering::Relaxed))?;

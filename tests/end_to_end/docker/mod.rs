@@ -85,7 +85,8 @@ impl Site for Docker {
 
     fn alter_state(&self, owner: &str, change: &dyn Fn(Vec<u8>) -> Vec<u8>) {
         let folder = tempfile::tempdir().unwrap();
-        let (here, there) = (format!("{}/.", folder.path().display()), format!("{}:/state/.", keeper(owner)));
+        let here = format!("{}/.", folder.path().display());
+        let there = format!("{}:/state/.", keeper(owner));
         docker(&["cp", &there, &here]);
         let found = printed(Command::new("find").args([&here, "-type", "f"]));
         let mut pieces: Vec<_> = found.lines().collect();

@@ -49,7 +49,8 @@ fn state_is_read_only_through_mounts_that_cannot_be_written() {
     let mut app = App::new(&Docker, STACK);
     let link = Docker.link(&mut app);
     let mounts = Arc::new(Mutex::new(Vec::new()));
-    let (seen, socket) = (Arc::clone(&mounts), engine_socket());
+    let seen = Arc::clone(&mounts);
+    let socket = engine_socket();
     link.intercept(move |sent| {
         let inspected = ask(&socket, &format!("GET /containers/{}/json", read_container(sent)?));
         let inspected: Value = serde_json::from_str(inspected.split_once("\r\n\r\n")?.1).ok()?;
@@ -71,7 +72,8 @@ fn container_that_is_removed_during_a_read_costs_no_state() {
     app.up();
     let made = app.output("secrets.made");
     let removals = Arc::new(AtomicUsize::new(0));
-    let (left, socket) = (Arc::clone(&removals), engine_socket());
+    let left = Arc::clone(&removals);
+    let socket = engine_socket();
     link.intercept(move |sent| {
         let container = read_container(sent)?;
         left.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |left| left.checked_sub(1)).ok()?;
@@ -98,8 +100,10 @@ fn answer_from_a_container_that_is_being_removed_is_not_believed() {
         app.up();
         let made = app.output("secrets.made");
         let reader = format!("{}_local_shipway_reader", app.name);
-        let (mut wrong, name) = (answer(status, body), reader.clone());
-        let (image, old_id) = (inspect(&reader, "{{.Config.Image}}"), inspect(&reader, "{{.Id}}"));
+        let mut wrong = answer(status, body);
+        let name = reader.clone();
+        let image = inspect(&reader, "{{.Config.Image}}");
+        let old_id = inspect(&reader, "{{.Id}}");
         link.intercept(move |sent| {
             let container = read_container(sent).filter(|_| wrong.is_some())?;
             docker(&["rm", "--force", container]);
@@ -117,7 +121,8 @@ fn answer_from_a_container_that_is_being_removed_is_not_believed() {
 fn stopped_keeper_is_replaced() {
     let app = App::new(&Docker, STACK);
     app.up();
-    let (made, keeper) = (app.output("secrets.made"), keeper(&app.owner()));
+    let made = app.output("secrets.made");
+    let keeper = keeper(&app.owner());
     let id = || inspect(&keeper, "{{.Id}}");
     let before = id();
     docker(&["stop", &keeper]);
@@ -151,7 +156,8 @@ fn container_that_the_engine_makes_late_for_a_killed_run_is_replaced() {
     let mut app = App::new(&Docker, STACK);
     let link = Docker.link(&mut app);
     let names = Arc::new(Mutex::new(Vec::new()));
-    let (taken, label) = (Arc::clone(&names), format!("shipway.dev/deployment={}", app.owner()));
+    let taken = Arc::clone(&names);
+    let label = format!("shipway.dev/deployment={}", app.owner());
     link.intercept(move |sent| {
         let name = sent.split_once("/containers/create?name=")?.1.split(['&', ' ']).next()?.to_owned();
         let mut taken = taken.lock().unwrap();
@@ -171,7 +177,8 @@ fn commands_that_only_read_neither_disturb_a_run_nor_miss_the_state() {
     let app = App::new(&Docker, STACK);
     // Each of `commands` succeeds, and so does `reading`, if `must_read`, however they overlap.
     let beside = |commands: &[&str], must_read: bool| {
-        let (mut reading, is_done) = (app.command(&["output", "secrets.made"]), AtomicBool::new(false));
+        let mut reading = app.command(&["output", "secrets.made"]);
+        let is_done = AtomicBool::new(false);
         std::thread::scope(|scope| {
             scope.spawn(|| {
                 while !is_done.load(Ordering::Relaxed) {

@@ -64,7 +64,8 @@ fn agree_to_tunnel(scheme: &str, client: &mut TcpStream) -> std::io::Result<()> 
 fn a_cluster_is_reached_through_an_http_or_a_socks_proxy() {
     for scheme in ["http", "socks5"] {
         let mut config: Json = serde_json::from_str(&kubectl("config view --raw --minify -o json")).unwrap();
-        let (cluster, proxy) = (&mut config["clusters"][0]["cluster"], TcpListener::bind("127.0.0.1:0").unwrap());
+        let cluster = &mut config["clusters"][0]["cluster"];
+        let proxy = TcpListener::bind("127.0.0.1:0").unwrap();
         let server = cluster["server"].as_str().unwrap().trim_start_matches("https://").to_owned();
         // Nothing listens there, so only the proxy leads to the cluster.
         cluster["server"] = "https://127.0.0.1:1".into();
@@ -110,7 +111,8 @@ fn unchanged_up_makes_no_request_per_object() {
         let services: String = (0..size).map(|at| format!("  s{at}: *web\n")).collect();
         app.stack(&format!("manifests: {{ all: {{ path: k8s }} }}\nservices:\n{services}"));
         app.up();
-        let (before, start) = (app.inventory(), audited().len());
+        let before = app.inventory();
+        let start = audited().len();
         app.ok("up").says("No changes");
         assert_eq!(app.inventory(), before);
         let made: Vec<_> =

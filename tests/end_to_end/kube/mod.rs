@@ -114,7 +114,8 @@ impl Site for Kube {
     }
 
     fn remove_service(&self, owner: &str, service: &str) {
-        let (kinds, name) = ("deployments,statefulsets", format!("shipway.dev/name={service}"));
+        let kinds = "deployments,statefulsets";
+        let name = format!("shipway.dev/name={service}");
         kubectl(&format!("delete {kinds} -l {name} -n {} --cascade=foreground", namespace(owner)));
     }
 

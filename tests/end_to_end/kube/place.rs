@@ -14,7 +14,8 @@ fn down_that_cannot_know_the_place_and_finds_nothing_is_refused() {
     local.write("a.yaml", config_map("a", "a"));
     let mut app = local.in_environment("pr-12");
     app.up();
-    let (down, before) = (format!("down --name {}", app.name), app.inventory());
+    let down = format!("down --name {}", app.name);
+    let before = app.inventory();
     let with_no_target = |app: &App<'_>| {
         let mut command = app.command(&down.split(' ').collect::<Vec<_>>());
         command.env_remove("SHIPWAY_TARGET");

@@ -149,7 +149,8 @@ fn forward_outlives_an_update() {
         ),
     );
     app.up().says("shipway forward");
-    let (mut forward, url) = (app.start("forward"), format!("http://127.0.0.1:{port}"));
+    let mut forward = app.start("forward");
+    let url = format!("http://127.0.0.1:{port}");
     forward.awaits(&url);
     assert_eq!(get(&url), "one\n");
     app.edit("VERSION: one", "VERSION: two");

@@ -37,7 +37,8 @@ fn relay(mut from: TcpStream, mut to: TcpStream) {
 fn start_proxy(bench: &Bench) -> Result<()> {
     let mut config: Json =
         serde_json::from_str(&printed(&mut bench.command("kubectl config view --raw --minify -o json"))?)?;
-    let (cluster, listener) = (&mut config["clusters"][0]["cluster"], TcpListener::bind("127.0.0.1:0")?);
+    let cluster = &mut config["clusters"][0]["cluster"];
+    let listener = TcpListener::bind("127.0.0.1:0")?;
     let server = cluster["server"]
         .as_str()
         .and_then(|url| url.strip_prefix("https://"))
@@ -47,7 +48,8 @@ fn start_proxy(bench: &Bench) -> Result<()> {
     cluster["tls-server-name"] = server.rsplit_once(':').map_or(server.as_str(), |(host, _)| host).into();
     thread::spawn(move || -> std::io::Result<()> {
         loop {
-            let (client, server) = (listener.accept()?.0, TcpStream::connect(&server)?);
+            let client = listener.accept()?.0;
+            let server = TcpStream::connect(&server)?;
             client.set_nodelay(true).and(server.set_nodelay(true))?;
             relay(client.try_clone()?, server.try_clone()?);
             relay(server, client);

@@ -68,7 +68,8 @@ impl Bench {
     pub fn time(&self, samples: &mut Samples, lines: &[&str]) -> Result<()> {
         // What the last command set going in the engine or the cluster would count against this one.
         std::thread::sleep(Duration::from_secs(1));
-        let (began, mut kilobytes) = (Instant::now(), 0f64);
+        let began = Instant::now();
+        let mut kilobytes = 0f64;
         for line in lines {
             self.run(&format!("time --format %M --output memory {line}"))?;
             kilobytes = kilobytes.max(std::fs::read_to_string(self.folder().join("memory"))?.trim().parse()?);

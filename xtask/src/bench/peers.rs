@@ -8,7 +8,8 @@ use super::work;
 fn compare(rows: &[(&str, &Samples, &str, &Samples)]) {
     header(&["Work", "Shipway", "Peer", "Ratio", "Peak memory"]);
     for (work, own, name, peer) in rows {
-        let (seconds, theirs) = (own.seconds(), peer.seconds());
+        let seconds = own.seconds();
+        let theirs = peer.seconds();
         println!(
             "| {work} | {seconds:.2} s | {name}, {theirs:.2} s | {:.2} | {:.0} MB, peer {:.0} MB |",
             seconds / theirs,
@@ -64,7 +65,9 @@ fn on_a_cluster(bench: &Bench, title: &str, objects: &str, waits: bool) -> Resul
             samples.iter_mut().try_for_each(|samples| bench.time(samples, lines))?;
         }
     }
-    let ([own, kubectl, helm], cold, same) = (&all, &format!("{title}, cold"), "The same, nothing changed");
+    let [own, kubectl, helm] = &all;
+    let cold = &format!("{title}, cold");
+    let same = "The same, nothing changed";
     compare(&[
         (cold, &own[0], "kubectl", &kubectl[0]),
         (cold, &own[0], "Helm", &helm[0]),

@@ -10,10 +10,12 @@ const LAYER: usize = 4;
 
 /// A stack and a Compose file of `count` services in layers, each after the layer before. The last has `value`.
 pub fn services(count: usize, value: &str) -> (Json, Json) {
-    let (mut stack, mut compose) = (json!({ "name": NAME }), json!({ "name": NAME }));
+    let mut stack = json!({ "name": NAME });
+    let mut compose = json!({ "name": NAME });
     for at in 0..count {
         let first = at / LAYER * LAYER;
-        let (earlier, name) = ((first.saturating_sub(LAYER)..first).map(|other| format!("s{other}")), format!("s{at}"));
+        let earlier = (first.saturating_sub(LAYER)..first).map(|other| format!("s{other}"));
+        let name = format!("s{at}");
         let variables = json!({ "VALUE": if at + 1 == count { value } else { "" } });
         stack["services"][&name] = json!({
         "image": IMAGE, "command": SERVE, "env": variables, "ports": { "http": 8080 }, "ready": { "http": "/hostname" },
@@ -38,7 +40,8 @@ pub fn config_maps(count: usize) -> String {
 
 pub fn deployments(count: usize) -> String {
     documents((0..count).flat_map(|at| {
-let (metadata, labels) = (json!({ "name": format!("d{at}") }), json!({ "app": format!("d{at}") }));
+let metadata = json!({ "name": format!("d{at}") });
+let labels = json!({ "app": format!("d{at}") });
 let probe = json!({ "httpGet": { "port": 8080, "path": "/hostname" }, "periodSeconds": 1 });
 let pod = json!({ "containers": [{ "name": "web", "image": IMAGE, "command": SERVE, "readinessProbe": probe }] });
 let spec = json!({ "selector": { "matchLabels": labels }, "template": { "metadata": { "labels": labels }, "spec": pod } });

@@ -5,7 +5,8 @@ use crate::{App, Site};
 
 /// The code blocks of the provider guide that start so.
 fn from_guide(start: &str) -> &'static str {
-    let guide = include_str!("../../../../docs/guides/write-a-provider.md");
+    // It is a link, so that the crate's package has the text too.
+    let guide = include_str!("provider-guide");
     guide.split(start).nth(1).and_then(|rest| rest.split("```").next()).unwrap()
 }
 

@@ -53,7 +53,8 @@ pub fn stale_altered_or_harmful_plan_is_refused(site: &dyn Site) {
     app.up();
     app.edit("FOR: one", "FOR: two");
     app.ok("plan --out saved.plan");
-    let (before, saved) = (app.inventory(), std::fs::read_to_string(app.path().join("saved.plan")).unwrap());
+    let before = app.inventory();
+    let saved = std::fs::read_to_string(app.path().join("saved.plan")).unwrap();
     app.write("altered.plan", saved.replace("\"two\"", "\"three\""));
     app.run("apply altered.plan").exits(2).says("was altered");
     app.write("cut.plan", &saved[..saved.len() / 2]);

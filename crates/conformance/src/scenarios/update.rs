@@ -44,7 +44,8 @@ pub fn new_commit_restarts_nothing(site: &dyn Site) {
 pub fn changed_file_or_secret_restarts_exactly_its_consumers(site: &dyn Site) {
     let mut app = two_services(site);
     app.up();
-    let (reader, signer) = (app.instances("reader"), app.instances("signer"));
+    let reader = app.instances("reader");
+    let signer = app.instances("signer");
 
     app.write("app.conf", "second");
     assert_eq!(app.changes(), ["update services.reader"]);

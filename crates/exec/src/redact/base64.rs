@@ -72,7 +72,8 @@ impl Index {
     pub fn find(&self, text: &[u8], found: &mut Vec<Range<usize>>) {
         let mut line_start = 0;
         for line in text.split_inclusive(|byte| *byte == b'\n') {
-            let (first, last) = (line.len() - line.trim_ascii_start().len(), line.trim_ascii_end().len());
+            let first = line.len() - line.trim_ascii_start().len();
+            let last = line.trim_ascii_end().len();
             let mut start = 0;
             for run in line.split(|byte| !is_digit(byte)) {
                 let end = start + run.len();

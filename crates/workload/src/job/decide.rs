@@ -188,7 +188,8 @@ mod tests {
 
     #[test]
     fn a_shorter_timeout_never_cuts_a_run_that_began_with_a_longer_one() {
-        let (short, long) = (Duration::from_secs(1), Duration::from_secs(600));
+        let short = Duration::from_secs(1);
+        let long = Duration::from_secs(600);
         assert_eq!(resumed_timeout(Some(long), short), long);
         assert_eq!(resumed_timeout(Some(short), long), long);
         assert_eq!(earlier_timeout(Some(long), Some(short), short), long);
