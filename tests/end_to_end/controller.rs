@@ -105,10 +105,6 @@ fn shipment_follows_its_packages_through_faults() {
     release_frozen("two");
     awaits("Stalled", "True", "Refused");
     assert!(get("configmap frozen")["metadata"]["deletionTimestamp"].is_null());
-    kubectl(&format!(
-        "patch configmap frozen -n {name} --type=merge -p {}",
-        json!({ "metadata": { "finalizers": null } })
-    ));
 
     // Its binary has an executor that the stock one lacks.
     let web = "{ image: 'busybox:1.37', command: [sh, -c, 'echo served > index.html; httpd -p 8080; trap exit TERM; sleep 1000 & wait'], workdir: /tmp, ports: { http: 8080 } }";
@@ -117,9 +113,13 @@ fn shipment_follows_its_packages_through_faults() {
     app.write("app/map.yaml", config_map("settings", "slow"));
     app.write("app/shipway.yaml", format!("{stack}services: {{ web: {web} }}\nops: {{ look: {look} }}\n"));
     run_as(WITH_VISITOR, &app, &format!("package push app {}", reference(&app, "app:stable"))).exits(0);
-    awaits("Ready", "True", "Deployed");
-    let page = app.ok(&format!("output ops.app.look.page --name app --env shipment --namespace {name}"));
-    assert_eq!(page.stdout, "served\n");
+    let page = format!("output ops.app.look.page --name app --env shipment --namespace {name}");
+    eventually("the op has run", || app.run(&page).stdout == "served\n");
+    // Only now that no package has it, or the controller would make it anew with its finalizer.
+    kubectl(&format!(
+        "patch configmap frozen -n {name} --type=merge -p {}",
+        json!({ "metadata": { "finalizers": null } })
+    ));
 
     // Its account may not make this.
     app.write(

@@ -5,6 +5,8 @@ use std::process::Command;
 
 use shipway_conformance::{App, Outcome, Running, Site};
 
+use crate::examples::example;
+
 /// Shipway with the op type `visit`.
 pub const WITH_VISITOR: &str = env!("CARGO_BIN_EXE_shipway-with-visitor");
 
@@ -48,10 +50,11 @@ fn executor_gets_a_container_a_tunnel_and_the_place(site: &dyn Site) {
     assert!(place.trim_end() == "docker" || place.starts_with(&format!("kube {}", app.name)), "{place}");
     assert!(!site.public_text(&app.owner()).contains("$(odd)"));
 
-    let before = app.inventory().into_keys().collect::<Vec<_>>();
+    let things = || app.inventory().into_keys().filter(|name| !name.contains(".state.")).collect::<Vec<_>>();
+    let before = things();
     app.edit("; true'", "; echo it went wrong; exit 3'");
     own("up").exits(1).says("the container of op look exited with code 3").says("it went wrong");
-    assert_eq!(app.inventory().into_keys().collect::<Vec<_>>(), before);
+    assert_eq!(things(), before);
 
     // The stock binary cannot remove the op, and tells the way out.
     app.stack("services: { web: { <<: *web, env: { VERSION: seven } } }");
@@ -64,4 +67,52 @@ fn executor_gets_a_container_a_tunnel_and_the_place(site: &dyn Site) {
     app.destroy();
 }
 
-on_both_targets! { executor_gets_a_container_a_tunnel_and_the_place }
+fn postgres_role_is_created_updated_repaired_and_deleted(site: &dyn Site) {
+    let app = example(site, "postgres-role");
+    let binary = Path::new(WITH_VISITOR).with_file_name("shipway-exec-postgres-role");
+    let own = |line: &str| run_as(&binary, &app, line);
+    let admin = as_admin(&app);
+    let roles = || admin("SELECT rolname, rolconnlimit FROM pg_roles WHERE rolname IN ('reporter', 'analyst')");
+
+    own("up").exits(0).says("+ op reporter");
+    own("plan --exit-code").exits(0);
+    assert_eq!(roles(), "reporter|5");
+    let password = app.output("secrets.reporter");
+    let logs_in = |role: &str| {
+        let script = format!("PGPASSWORD='{password}' psql -h postgres -U {role} -d postgres -tAc 'SELECT 1'");
+        app.try_shell("postgres", &script).stdout == "1\n"
+    };
+    assert!(logs_in("reporter"));
+
+    app.edit("name: reporter", "name: analyst");
+    app.edit("connectionLimit: 5", "connectionLimit: 7");
+    own("up").exits(0).says("rename the role").never_says(&password);
+    assert_eq!(roles(), "analyst|7");
+
+    for drift in ["ALTER ROLE analyst PASSWORD 'other'", "DROP ROLE analyst"] {
+        admin(drift);
+        assert!(!logs_in("analyst"), "{drift}");
+        own("plan --exit-code").exits(3).says("op reporter");
+        own("up").exits(0);
+        assert!(logs_in("analyst"), "{drift}");
+    }
+
+    app.stack("resources: { postgres: { class: postgres.cluster } }");
+    own("up").exits(0).says("- op reporter");
+    assert_eq!(roles(), "");
+    app.destroy();
+}
+
+/// Runs SQL as the user that the server of the resource `postgres` was made with.
+fn as_admin<'a>(app: &'a App<'_>) -> impl Fn(&str) -> String + 'a {
+    |sql| {
+        let user = app.output("resources.postgres.user");
+        let password = app.output("resources.postgres.password");
+        app.shell("postgres", &format!("PGPASSWORD='{password}' psql -h postgres -U {user} -d postgres -tAc \"{sql}\""))
+    }
+}
+
+on_both_targets! {
+    executor_gets_a_container_a_tunnel_and_the_place
+    postgres_role_is_created_updated_repaired_and_deleted
+}

@@ -1,39 +1,46 @@
 //! An installed binary needs nothing from the checkout.
 
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Mutex;
 
 use shipway_conformance::{App, Running};
 
 use crate::docker::Docker;
+use crate::executors::run_as;
 use crate::testbed::{printed, repository, setting, shipway_at};
 
 /// The builds share one folder, and so take turns.
 static CARGO: Mutex<()> = Mutex::new(());
+
+/// Runs cargo on a crate outside the workspace, with the dependencies that the tests' build has compiled.
+fn cargo(folder: &Path, line: &str) -> String {
+    let mut cargo = Command::new(env!("CARGO"));
+    printed(cargo.args(line.split(' ')).env("CARGO_TARGET_DIR", repository().join("target")).current_dir(folder))
+}
+
+fn built(binary: &str) -> PathBuf {
+    repository().join("target/debug").join(binary)
+}
 
 #[test]
 fn scaffolded_executor_builds_apart_and_deploys() {
     let _turn = CARGO.lock();
     let scratch = tempfile::tempdir().unwrap();
     let folder = scratch.path().join("note");
-    let target = repository().join("target");
     printed(Command::new(setting("SHIPWAY_TEST_XTASK")).args(["new-executor", "note-file", "--out"]).arg(&folder));
-    for verb in ["build", "test"] {
-        let said = printed(
-            Command::new(env!("CARGO")).args([verb, "--offline", "--target-dir"]).arg(&target).current_dir(&folder),
-        );
-        assert!(verb == "build" || said.contains("conforms ... ok"), "{said}");
-    }
+    let needed = cargo(&folder, "tree --offline --edges normal --depth 1 --prefix none");
+    let ours: Vec<_> = needed.lines().skip(1).filter(|line| line.starts_with("shipway")).collect();
+    assert!(matches!(ours[..], [only] if only.starts_with("shipway-exec ")), "{needed}");
+    cargo(&folder, "build --offline --features cli");
+    assert!(cargo(&folder, "test --offline --features cli").contains("conforms ... ok"));
+
     let app = App::new(
         &Docker,
         "ops: { note: { type: note-file, spec: { path: note.txt, text: written } } }\nservices: { web: { <<: *web, env: { VERSION: '${ops.note.path}' } } }",
     );
     app.run("up").exits(2).says("no executor serves the op type \"note-file\"").says("http-check");
-    let own = |line: &str| {
-        let mut command = shipway_at(&target.join("debug/shipway-exec-note-file"));
-        command.args(line.split(' ')).current_dir(app.path());
-        Running::new(command).finish()
-    };
+    let own = |line: &str| run_as(built("shipway-exec-note-file"), &app, line);
     own("up").exits(0);
     assert_eq!(own("exec web -- wget -qO- web:8080").stdout, "note.txt\n");
     app.write("note.txt", "drifted");

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use petgraph::algo::tarjan_scc;
-use petgraph::graphmap::DiGraphMap;
+use petgraph::graph::{DiGraph, NodeIndex};
 use syn::visit::{self, Visit};
 use syn::{Item, ItemUse, Macro, Type, UseTree, Visibility};
 
@@ -16,26 +16,25 @@ const MOST_HOPS: usize = 10;
 
 pub fn circles(sources: &[Source]) -> Vec<String> {
     let modules = Modules::of(sources);
-    let mut graph = DiGraphMap::<&str, ()>::new();
+    let mut graph = DiGraph::<&str, ()>::new();
+    let nodes: HashMap<_, _> = sources.iter().map(|source| (&source.path, graph.add_node(&source.path))).collect();
     for source in sources {
         let mut mentions = Mentions::default();
         mentions.visit_file(&source.file);
         for home in mentions.0.iter().filter_map(|path| modules.home(&source.module, path, MOST_HOPS)) {
-            graph.add_edge(&source.path, &home.path, ());
+            graph.update_edge(nodes[&source.path], nodes[&home.path], ());
         }
     }
-    let describe = |files: Vec<&str>| {
-        let imports = |file: &&str| {
-            let others = graph.neighbors(file).filter(|other| other != file && files.contains(other));
-            let names: BTreeSet<_> = others.filter_map(|other| Some(other.split_once("/src/")?.1)).collect();
-            format!("\n    {file} imports {}", Vec::from_iter(names).join(", "))
-        };
-        format!(
-            "files import each other in a circle:{}",
-            files.iter().map(imports).collect::<BTreeSet<_>>().into_iter().collect::<String>()
-        )
+    let describe = |circle: Vec<NodeIndex>| {
+        let mut lines = BTreeSet::new();
+        for &file in &circle {
+            let others = graph.neighbors(file).filter(|other| *other != file && circle.contains(other));
+            let names: Vec<_> = others.filter_map(|other| Some(graph[other].split_once("/src/")?.1)).collect();
+            lines.insert(format!("\n    {} imports {}", graph[file], names.join(", ")));
+        }
+        format!("files import each other in a circle:{}", String::from_iter(lines))
     };
-    tarjan_scc(&graph).into_iter().filter(|files| files.len() > 1).map(describe).collect()
+    tarjan_scc(&graph).into_iter().filter(|circle| circle.len() > 1).map(describe).collect()
 }
 
 /// Methods in another file would hide a circle, since calling them takes no import.
