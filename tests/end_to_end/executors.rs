@@ -97,10 +97,19 @@ fn postgres_role_is_created_updated_repaired_and_deleted(site: &dyn Site) {
         assert!(logs_in("analyst"), "{drift}");
     }
 
+    let with_role = std::fs::read_to_string(app.path().join("shipway.yaml")).unwrap();
     app.stack("resources: { postgres: { class: postgres.cluster } }");
-    own("up").exits(0).says("- op reporter");
+    own("up").exits(0).says("= op reporter");
+    own("up --delete-data").exits(0).says("- op reporter");
     assert_eq!(roles(), "");
-    app.destroy();
+
+    // A role that cannot be dropped goes with its server, also when that is down.
+    app.write("shipway.yaml", with_role);
+    own("up").exits(0);
+    admin("CREATE TABLE t (); GRANT SELECT ON t TO analyst");
+    own("down").exits(0);
+    own("down --delete-data").exits(0);
+    assert!(app.inventory().is_empty());
 }
 
 /// Runs SQL as the user that the server of the resource `postgres` was made with.

@@ -113,6 +113,7 @@ required-features = ["cli"]
     );
     fs::write(folder.join("Cargo.toml"), manifest)?;
     fs::write(folder.join("src/main.rs"), main)?;
+    fs::write(folder.join(".gitignore"), "/target\n")?;
     fs::copy("Cargo.lock", folder.join("Cargo.lock"))?;
     println!(
         "Wrote {}. There, `cargo test` tests it, and `cargo run --features cli -- up` is Shipway with it.",

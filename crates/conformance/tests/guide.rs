@@ -58,12 +58,17 @@ impl Executor for RedisKeyExecutor {
     }
 
     async fn execute(&self, spec: &Spec, run: &Run<'_>) -> Result<Outputs> {
-        for earlier in [run.recorded_spec::<Spec>(), run.attempted_spec()].into_iter().flatten() {
-            if earlier.host != spec.host || earlier.key != spec.key {
-                self.delete(&earlier, run).await?;
-            }
-        }
         run.container(redis(spec, SET).request(&spec.value)).await?;
+        let is_another_key = |earlier: &Spec| earlier.host != spec.host || earlier.key != spec.key;
+        if let Some(applied) = run.recorded_spec().filter(is_another_key) {
+            self.delete(&applied, run).await?;
+        }
+        // A spec that failed may name a host that never existed.
+        if let Some(failed) = run.attempted_spec().filter(is_another_key)
+            && let Err(error) = self.delete(&failed, run).await
+        {
+            run.warn(format!("the key {} may be left in {}", failed.key, failed.host), &error.log);
+        }
         Ok(outputs(spec))
     }
 

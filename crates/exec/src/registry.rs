@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use shipway_schema::{Op, OpType, Outputs, Site};
+use shipway_schema::{Kind, Op, OpType, Outputs, Site};
 use shipway_state::Retention;
 
 use crate::spec::read_spec;
@@ -98,7 +98,13 @@ impl<E: Executor> AnyExecutor for E {
     }
 
     async fn preview(&self, run: &Run<'_>) -> Result<Preview> {
-        run.unless_folder_was_missed(Executor::preview(self, &read_spec(run)?, run).await)
+        let preview = Executor::preview(self, &read_spec(run)?, run).await;
+        // No line of progress stands before a plan's error to say whose it is.
+        let op = run.op();
+        let is_users = op.id.own_kind() == Some(Kind::Ops);
+        let name_op =
+            |error: Error| if is_users { error.note(format!("This is about {}.", op.description)) } else { error };
+        run.unless_folder_was_missed(preview.map_err(name_op))
     }
 
     async fn execute(&self, run: &Run<'_>) -> Result<Outputs> {

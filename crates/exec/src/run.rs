@@ -8,7 +8,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use serde::de::DeserializeOwned;
 use shipway_policy::{Occasion, Permit};
-use shipway_schema::{Blob, Deployment, Digest, Json, Name, Op, Outputs, Resolved, Text};
+use shipway_schema::{Blob, Deployment, Digest, Disposal, Json, Kind, Name, Op, OpId, Outputs, Resolved, Text};
 use shipway_state::{Phase, Presence, Record};
 use tokio::sync::OwnedSemaphorePermit;
 
@@ -134,6 +134,19 @@ impl<'a> Run<'a> {
     /// Whether [`Self::permit`] gives one.
     pub fn may_delete_data(&self) -> bool {
         self.permit().is_ok()
+    }
+
+    /// Whether this run deletes all the volumes of one of the deployment's services. What an op keeps in that service
+    /// then goes with it, and `delete` has nothing to do.
+    pub fn deletes_data_of(&self, service: &str) -> bool {
+        let has_name = |op: &&Op| op.service().is_some_and(|found| found.name() == Some(service));
+        let servers = self.pass.state.all().map(|record| &record.op).filter(has_name);
+        let needed = servers.flat_map(|server| &server.needs).map(|need| &need.op);
+        let volumes: Vec<_> = needed.filter(|op| op.own_kind() == Some(Kind::Volumes)).collect();
+        let is_deleted = |volume: &&OpId| {
+            self.pass.plan.removals.iter().any(|removal| removal.op == **volume && removal.disposal == Disposal::Delete)
+        };
+        !volumes.is_empty() && volumes.iter().all(is_deleted)
     }
 
     /// Whether `protect` makes data of what the op applies, now or as it was deployed.
@@ -272,16 +285,19 @@ impl<'a> Run<'a> {
     /// unknown, or something that the op waits for is still to be deployed. A preview that passes their error on is
     /// shown as "may change", and is asked again when its turn comes.
     pub fn can_look_inside(&self) -> bool {
-        self.is_certain() && !self.waits_for_changes.is_some_and(|waits| waits())
+        self.inside.is_some() && self.is_certain() && !self.waits_for_changes.is_some_and(|waits| waits())
     }
 
     fn inside(&self) -> Result<&'a dyn Inside> {
         let description = &self.op.description;
+        let Some(inside) = self.inside else {
+            return Err(Error::refused(format!("{description} needs a way in, and this target has none")));
+        };
         if !self.can_look_inside() {
             let message = format!("{description} cannot look inside the deployment before what it needs is deployed");
             return Err(Error::failed(message).because(Reason::NotDeployedYet));
         }
-        self.inside.ok_or_else(|| Error::refused(format!("{description} needs a way in, and this target has none")))
+        Ok(inside)
     }
 
     /// Runs a container in the deployment's network, where services answer to their names, and removes it afterwards.

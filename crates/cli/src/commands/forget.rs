@@ -4,7 +4,6 @@ use shipway_engine::{Deployed, Failure, Targets};
 use shipway_project::{Located, Request};
 use shipway_schema::DeleteData;
 
-use super::open::require_existing;
 use crate::diagnostics::list;
 use crate::terminal::{plain, say};
 
@@ -16,7 +15,6 @@ pub(super) async fn forget(
 ) -> Result<(), Failure> {
     let located = Located::find(request, targets).await?;
     let mut deployed = Deployed::open(&located.location, targets).await?;
-    require_existing(&deployed)?;
     let delete_data = if delete_data { DeleteData::Only(entries.clone()) } else { DeleteData::Nothing };
     let desired = located.down(&deployed.state, delete_data);
     shipway_engine::forget(&mut deployed, &desired, &entries).await?;

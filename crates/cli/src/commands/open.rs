@@ -22,18 +22,14 @@ pub(super) async fn open(request: &Request, targets: &Targets) -> Result<Deploye
 /// Opens a deployment that must exist.
 pub(super) async fn open_existing(request: &Request, targets: &Targets) -> Result<Deployed, Failure> {
     let deployed = open(request, targets).await?;
-    require_existing(&deployed)?;
-    Ok(deployed)
-}
-
-pub(super) fn require_existing(deployed: &Deployed) -> Result<(), Error> {
     if deployed.exists() {
-        return Ok(());
+        return Ok(deployed);
     }
     let deployment = &deployed.state.deployment;
     let site = deployed.backend.describe();
     Err(Error::failed(format!("{} → {} is not deployed ({site})", deployment.stack, deployment.environment))
-        .hint("shipway up"))
+        .hint("shipway up")
+        .into())
 }
 
 /// The name of a deployed service or job, from `NAME` or `KIND.NAME`.

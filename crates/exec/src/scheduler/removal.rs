@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use shipway_policy::Holding;
-use shipway_schema::{Action, Disposal, Kind, OpId, OpOrder, Resolved, Stage};
+use shipway_schema::{Action, Disposal, Json, Kind, Op, OpId, OpOrder, Resolved, Stage};
 use shipway_state::{Presence, Record, Retention, Update};
 use tracing::Instrument;
 
@@ -135,17 +135,52 @@ async fn remove(tracker: &Tracker<'_>, record: &Record, disposal: Disposal) -> R
 }
 
 async fn delete(tracker: &Tracker<'_>, record: &Record, run: &Run<'_>) -> Result<()> {
-    let executor = tracker.session.sites.executor(&record.op)?;
-    executor.delete(run).await?;
-
-    // An entry of `ops` may name another thing in each spec, so a failed change leaves two. The planner's own ops find
-    // all that they have made by their ID.
-    if record.op.id.own_kind() == Some(Kind::Ops)
-        && let (Some(applied), Some(attempt)) = (&record.applied, &record.attempt)
-        && applied.spec != attempt.spec
-    {
-        let as_applied = Resolved { spec: applied.spec.clone(), certain: true };
-        executor.delete(&tracker.run(&record.op, as_applied)).await?;
+    let op = &record.op;
+    let executor = tracker.session.sites.executor(op)?;
+    // The planner's own ops find all that they have made by their ID.
+    if op.id.own_kind() != Some(Kind::Ops) {
+        return executor.delete(run).await;
     }
-    Ok(())
+
+    // An entry of `ops` may name another thing in each spec, so a failed change leaves two. What was wrong with the
+    // failed spec may fail its deletion too, and the applied one must go all the same.
+    let mut specs = vec![run.spec()];
+    specs.extend(
+        record
+            .applied
+            .iter()
+            .map(|applied| &applied.spec)
+            .filter(|spec| *spec != run.spec() && record.attempt.is_some()),
+    );
+    let mut first_error = None;
+    for spec in specs {
+        if is_carried_on(tracker, op, spec) {
+            continue;
+        }
+        let run = tracker.run(op, Resolved { spec: spec.clone(), certain: run.is_certain() });
+        if let Err(error) = executor.delete(&run).await {
+            first_error.get_or_insert(error);
+        }
+    }
+    match first_error {
+        Some(error) if error.hint.is_none() && !error.is_interruption() => {
+            Err(error.hint(format!("to leave what it has made, run `shipway forget {}`", op.id.entry())))
+        }
+        Some(error) => Err(error),
+        None => Ok(()),
+    }
+}
+
+/// Whether an op that stays has this very spec, as after a rename. The thing is then that op's.
+fn is_carried_on(tracker: &Tracker<'_>, leaving: &Op, spec: &Json) -> bool {
+    let mut alike = tracker.session.plan.ops.iter().filter(|op| op.op_type == leaving.op_type && op.id != leaving.id);
+    tracker.journal.with_state(|state| {
+        alike.any(|op| {
+            state
+                .records
+                .get(&op.id)
+                .and_then(|record| record.applied.as_ref())
+                .is_some_and(|applied| applied.spec == *spec)
+        })
+    })
 }

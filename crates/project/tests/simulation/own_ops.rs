@@ -33,6 +33,7 @@ enum Deed {
     #[default]
     Nothing,
     Fail,
+    FailForEver,
     UseFolder,
     LookInside,
     PutTextInCommand,
@@ -65,7 +66,7 @@ impl Executor for Witness {
     async fn execute(&self, spec: &Spec, run: &Run<'_>) -> Result<Outputs> {
         self.0.lock().unwrap().push(format!("execute {}", spec.word.repeat(spec.count.unwrap_or(1).into())));
         match spec.does {
-            Deed::Fail => return Err(Error::failed("it was told to fail")),
+            Deed::Fail | Deed::FailForEver => return Err(Error::failed("it was told to fail")),
             Deed::PutTextInCommand => drop(run.container(OneOff::new("box").command(&spec.text)).await?),
             _ => {}
         }
@@ -77,7 +78,11 @@ impl Executor for Witness {
             // As most executors would, it takes a file that is not there for one that is deleted already.
             return Ok(());
         }
-        self.0.lock().unwrap().push(format!("delete {}", spec.word));
+        if spec.does == Deed::FailForEver {
+            return Err(Error::failed("it cannot be reached"));
+        }
+        let server = if run.deletes_data_of("postgres") { " with its server" } else { "" };
+        self.0.lock().unwrap().push(format!("delete {}{server}", spec.word));
         Ok(())
     }
 }
@@ -98,6 +103,39 @@ fn delete_hears_of_the_spec_that_failed_and_of_the_one_that_was_applied() {
     checkout.up(&op("{ word: two, does: fail }")).unwrap_err();
     checkout.down(DeleteData::Nothing).unwrap();
     assert_eq!(witness.heard(), ["execute one", "execute two", "delete two", "delete one"]);
+}
+
+#[test]
+fn the_applied_spec_is_deleted_even_if_the_failed_one_cannot_be() {
+    let (mut checkout, witness) = checkout();
+    checkout.up(&op("{ word: one }")).unwrap();
+    checkout.up(&op("{ word: two, does: fail-for-ever }")).unwrap_err();
+    let told = errors(checkout.down(DeleteData::Nothing));
+    assert_eq!(told, "it cannot be reached\n  hint: to leave what it has made, run `shipway forget ops.it`");
+    assert_eq!(witness.heard(), ["execute one", "execute two", "delete one"]);
+}
+
+#[test]
+fn a_renamed_op_does_not_delete_what_it_has_just_made() {
+    let (mut checkout, witness) = checkout();
+    checkout.up(&op("{ word: one }")).unwrap();
+    checkout.up(&op("{ word: one }").replace("it:", "renamed:")).unwrap();
+    assert_eq!(witness.heard(), ["execute one", "execute one"]);
+    checkout.up(&op("{ word: two }")).unwrap();
+    assert_eq!(witness.heard(), ["execute two", "delete one"]);
+}
+
+#[test]
+fn delete_is_told_when_its_server_loses_its_data_too() {
+    let (mut checkout, witness) = checkout();
+    let stack = op("{ word: '${resources.postgres.host}' }") + "resources: { postgres: { class: postgres.cluster } }";
+    for (delete_data, heard) in
+        [(DeleteData::Nothing, "delete postgres"), (DeleteData::All, "delete postgres with its server")]
+    {
+        checkout.up(&stack).unwrap();
+        checkout.down(delete_data).unwrap();
+        assert_eq!(witness.heard()[1..], [heard]);
+    }
 }
 
 #[test]
