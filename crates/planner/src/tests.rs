@@ -1,6 +1,8 @@
+use std::collections::BTreeMap;
+
 use serde_json::json;
 use shipway_policy::{Policy, Protection};
-use shipway_schema::{Blobs, DeleteData, Disposal, Goal, Json, TreeFile};
+use shipway_schema::{Blobs, DeleteData, Digest, Disposal, Goal, Json, Op, Problem, TargetProfile, Tree, TreeFile};
 use shipway_stackfile::{Loaded, Selection};
 use shipway_state::{Applied, Presence, Record, Retention, State};
 
