@@ -9,9 +9,12 @@ use shipway_context::Context;
 use shipway_schema::{Blob, Blobs, BuildSource, Digest, Problem, Span, Tree, TreeFile};
 use walkdir::WalkDir;
 
+use crate::limits::read_bytes;
+
 /// The most bytes that a stack's copied files may come to. They are kept in its state.
 pub const FILES_LIMIT: u64 = 32 << 20;
 const MOST_FILES: usize = 20_000;
+const OWNER_MAY_EXECUTE: u32 = 0o100;
 
 /// Collects files' contents, up to a limit on all of them together.
 pub struct FileReader<'a> {
@@ -40,28 +43,36 @@ impl<'a> FileReader<'a> {
         })
     }
 
-    fn tree(&mut self, root: &Path) -> io::Result<Tree> {
-        if !root.metadata()?.is_dir() {
-            let file = self.file(root)?;
-            return file
-                .map(Tree::File)
-                .ok_or_else(|| io::Error::new(io::ErrorKind::InvalidInput, "it holds a secret"));
+    fn tree(&mut self, path: &Path) -> io::Result<Tree> {
+        if path.metadata()?.is_dir() {
+            return self.files_below(path).map(Tree::Folder);
         }
-        let mut files = BTreeMap::new();
-        // Links are followed, since what they point to is not in the container.
-        for entry in WalkDir::new(root).follow_links(true).into_iter().filter_entry(|entry| entry.file_name() != ".git")
-        {
-            let entry = entry?;
-            if entry.file_type().is_file() {
-                let below = entry.path().strip_prefix(root).ok().and_then(Path::to_str);
-                let below =
-                    below.ok_or_else(|| io::Error::other(format!("the name {:?} is not UTF-8", entry.file_name())))?;
-                files.extend(self.file(entry.path())?.map(|file| (below.to_owned(), file)));
-            }
+        match self.file(path)? {
+            Some(file) => Ok(Tree::File(file)),
+            None => Err(io::Error::new(io::ErrorKind::InvalidInput, "it holds a secret")),
         }
-        Ok(Tree::Folder(files))
     }
 
+    fn files_below(&mut self, root: &Path) -> io::Result<BTreeMap<String, TreeFile>> {
+        let mut files = BTreeMap::new();
+        // Links are followed, since what they point to is not in the container.
+        let walk = WalkDir::new(root).follow_links(true).into_iter();
+        for entry in walk.filter_entry(|entry| entry.file_name() != ".git") {
+            let entry = entry?;
+            if !entry.file_type().is_file() {
+                continue;
+            }
+            let Some(relative) = entry.path().strip_prefix(root).ok().and_then(Path::to_str) else {
+                return Err(io::Error::other(format!("the name {:?} is not UTF-8", entry.file_name())));
+            };
+            if let Some(file) = self.file(entry.path())? {
+                files.insert(relative.to_owned(), file);
+            }
+        }
+        Ok(files)
+    }
+
+    /// Gives `None` for a file that is withheld.
     fn file(&mut self, path: &Path) -> io::Result<Option<TreeFile>> {
         let metadata = path.metadata()?;
         if !metadata.is_file() {
@@ -70,15 +81,16 @@ impl<'a> FileReader<'a> {
         if !self.withheld.is_empty() && self.withheld.contains(&path.canonicalize()?) {
             return Ok(None);
         }
-        (self.bytes, self.count) = (self.bytes + metadata.len(), self.count + 1);
+        self.bytes += metadata.len();
+        self.count += 1;
         if self.bytes > FILES_LIMIT || self.count > MOST_FILES {
             let limit = format!("a stack copies at most {} MiB in {MOST_FILES} files", FILES_LIMIT >> 20);
             return Err(io::Error::new(io::ErrorKind::FileTooLarge, limit));
         }
-        let bytes = crate::read_bytes(path, FILES_LIMIT)?;
+        let bytes = read_bytes(path, FILES_LIMIT)?;
         let digest = Digest::of(&bytes);
         self.blobs.insert(digest.clone(), Blob(bytes.into()));
-        Ok(Some(TreeFile { digest, executable: metadata.permissions().mode() & 0o100 != 0 }))
+        Ok(Some(TreeFile { digest, executable: metadata.permissions().mode() & OWNER_MAY_EXECUTE != 0 }))
     }
 }
 

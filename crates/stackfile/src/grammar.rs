@@ -2,62 +2,8 @@
 
 use std::sync::{Arc, LazyLock};
 
-#[derive(Clone)]
-pub(crate) enum Shape {
-    Text,
-    Integer,
-    Boolean,
-    /// A list of words, or one line that is split as a shell would split it.
-    Command,
-    /// Some other schema gives its shape.
-    Any,
-    List(Arc<Shape>),
-    /// The user chooses the keys.
-    Map(Arc<Shape>),
-    /// A list, or a map by name.
-    Named(Arc<Shape>),
-    Record(Arc<Record>),
-}
-
-#[derive(Clone, Default)]
-pub(crate) struct Record {
-    /// What it is called in an error.
-    pub title: &'static str,
-    pub fields: Vec<Field>,
-    /// The key that a single value in its place is short for.
-    pub shorthand: Option<&'static str>,
-    /// Keys of which only one may stand.
-    pub either: &'static [&'static str],
-    /// An override that chooses among `either` replaces the whole record.
-    pub whole: bool,
-    /// An override that changes the first key drops the second.
-    pub resets: Option<(&'static str, &'static str)>,
-    /// It takes blocks named for targets.
-    pub blocks: bool,
-}
-
-#[derive(Clone)]
-pub(crate) struct Field {
-    pub key: &'static str,
-    pub shape: Shape,
-    pub about: &'static str,
-}
-
-impl Record {
-    fn new(title: &'static str, fields: impl IntoIterator<Item = Field>) -> Self {
-        Self { title, fields: fields.into_iter().collect(), ..Self::default() }
-    }
-
-    fn shape(self) -> Shape {
-        Shape::Record(Arc::new(self))
-    }
-
-    pub fn field(&self, key: &str) -> Option<&Shape> {
-        self.fields.iter().find(|field| field.key == key).map(|field| &field.shape)
-    }
-}
-
-use Shape::{Any, Boolean, Command, Integer, Text};
+use crate::shape::Shape::{Any, Boolean, Command, Integer, Text};
+use crate::shape::{Field, Record, Replaces, Reset, Shape};
 
 fn key(key: &'static str, shape: Shape, about: &'static str) -> Field {
     Field { key, shape, about }
@@ -125,7 +71,7 @@ fn secret() -> Shape {
         ),
         only(),
     ];
-    Record { either: &["env", "file", "command", "generate"], whole: true, ..Record::new("a secret", fields) }.shape()
+    Record::new("a secret", fields).one_of(&["env", "file", "command", "generate"], Replaces::TheWholeRecord).shape()
 }
 
 fn volume() -> Shape {
@@ -139,7 +85,7 @@ fn volume() -> Shape {
         protect(),
         only(),
     ];
-    Record { blocks: true, ..Record::new("a volume", fields) }.shape()
+    Record::new("a volume", fields).with_blocks().shape()
 }
 
 fn resource() -> Shape {
@@ -158,11 +104,11 @@ fn resource() -> Shape {
         protect(),
         only(),
     ];
-    Record { resets: Some(("provider", "with")), ..Record::new("a resource", fields) }.shape()
+    Record::new("a resource", fields).with_reset(Reset { changed: "provider", dropped: "with" }).shape()
 }
 
-fn container(title: &'static str, more: impl IntoIterator<Item = Field>) -> Shape {
-    let build = [
+fn build() -> Shape {
+    let fields = [
         key("context", Text, "The image is built from this folder. By default it is the stack file's folder."),
         key(
             "dockerfile",
@@ -172,7 +118,11 @@ fn container(title: &'static str, more: impl IntoIterator<Item = Field>) -> Shap
         key("target", Text, "Shipway builds this stage of the Dockerfile."),
         key("args", map(Text), "These are the values of the Dockerfile's `ARG`s. They cannot hold a secret."),
     ];
-    let mount = [
+    Record::new("a build", fields).short_for("context").shape()
+}
+
+fn mount() -> Shape {
+    let fields = [
         key("volume", Text, "The volume of this name is mounted. It starts empty, and any user can write to it."),
         key(
             "file",
@@ -189,24 +139,26 @@ fn container(title: &'static str, more: impl IntoIterator<Item = Field>) -> Shap
         ),
         key("readOnly", Boolean, "If this is true, the container cannot write to the volume. It goes with `volume`."),
     ];
-    let build = Record { shorthand: Some("context"), ..Record::new("a build", build) };
-    let either = &["volume", "file", "text", "secret", "temporary"];
-    let mount = Record { either, whole: true, ..Record::new("a mount", mount) };
-    let amounts = |title| {
-        Record::new(
-            title,
-            [
-                key("cpu", Text, "This is a number of processors, such as `2`, `0.5` or `500m`."),
-                key("memory", Text, "This is an amount of memory, such as `512Mi`."),
-            ],
-        )
+    Record::new("a mount", fields)
+        .one_of(&["volume", "file", "text", "secret", "temporary"], Replaces::TheWholeRecord)
         .shape()
-    };
+}
+
+fn amounts(title: &'static str) -> Shape {
+    let fields = [
+        key("cpu", Text, "This is a number of processors, such as `2`, `0.5` or `500m`."),
+        key("memory", Text, "This is an amount of memory, such as `512Mi`."),
+    ];
+    Record::new(title, fields).shape()
+}
+
+/// The keys of every container, and `more`.
+fn container(title: &'static str, more: impl IntoIterator<Item = Field>) -> Shape {
     let fields = [
         key("image", Text, "The container runs this image. Give either `image` or `build`."),
         key(
             "build",
-            build.shape(),
+            build(),
             "Shipway builds the image from a Dockerfile. A path alone is short for `{ context: PATH }`.",
         ),
         key(
@@ -234,15 +186,13 @@ fn container(title: &'static str, more: impl IntoIterator<Item = Field>) -> Shap
             "The container gets these environment variables. A variable is left out if its whole value is an optional \
              secret or output that is not set.",
         ),
-        key(
-            "mounts",
-            map(mount.shape()),
-            "Each key is a path in the container, and its value says what is mounted there.",
-        ),
+        key("mounts", map(mount()), "Each key is a path in the container, and its value says what is mounted there."),
         key("limits", amounts("limits"), "The container may use at most this much processor time and memory."),
         key("requests", amounts("requests"), "This much processor time and memory is set aside for the container."),
     ];
-    Record { either: &["image", "build", "local"], blocks: true, ..Record::new(title, fields.into_iter().chain(more)) }
+    Record::new(title, fields.into_iter().chain(more))
+        .one_of(&["image", "build", "local"], Replaces::TheOtherKeys)
+        .with_blocks()
         .shape()
 }
 
@@ -284,16 +234,19 @@ fn workload(title: &'static str, more: impl IntoIterator<Item = Field>) -> Shape
     container(title, fields.into_iter().chain(more))
 }
 
-fn service() -> Shape {
-    let ingress = [
+fn ingress() -> Shape {
+    let fields = [
         key("host", Text, "Requests for this public host name go to the port. It is required."),
         key("path", Text, "Only requests whose path has this prefix go to the port. The default is `/`."),
         key("class", Text, "The Ingress has this ingress class."),
         key("tls", Text, "This turns TLS on. Write `true`, or the name of the Secret that holds the certificate."),
         key("annotations", map(Text), "The Ingress gets these annotations, for the ingress controller to read."),
     ];
-    let ingress = Record { shorthand: Some("host"), ..Record::new("an ingress", ingress) };
-    let port = [
+    Record::new("an ingress", fields).short_for("host").shape()
+}
+
+fn port() -> Shape {
+    let fields = [
         key("port", Integer, "The container listens on this port. It is required."),
         key("protocol", Text, "The protocol is `tcp` or `udp`. The default is `tcp`."),
         key(
@@ -304,12 +257,15 @@ fn service() -> Shape {
         ),
         key(
             "ingress",
-            ingress.shape(),
+            ingress(),
             "On a cluster, this gives the port a public host name. A name alone is short for `{ host: NAME }`.",
         ),
     ];
-    let port = Record { shorthand: Some("port"), ..Record::new("a port", port) };
-    let probe = [
+    Record::new("a port", fields).short_for("port").shape()
+}
+
+fn probe() -> Shape {
+    let fields = [
         key("http", Text, "A request for this path must be answered with a status from 200 to 399."),
         key(
             "port",
@@ -327,28 +283,28 @@ fn service() -> Shape {
              it means the same as `running`.",
         ),
     ];
-    let probe = Record {
-        either: &["http", "tcp", "exec", "running", "healthcheck"],
-        whole: true,
-        ..Record::new("a probe", probe)
-    }
-    .shape();
+    Record::new("a probe", fields)
+        .one_of(&["http", "tcp", "exec", "running", "healthcheck"], Replaces::TheWholeRecord)
+        .shape()
+}
+
+fn service() -> Shape {
     let fields = [
         key(
             "ports",
-            map(port.shape()),
+            map(port()),
             "The service listens on these ports, each of which has a name. A number alone is short for `{ port: \
              NUMBER }`.",
         ),
         key(
             "ready",
-            probe.clone(),
+            probe(),
             "The service is ready when this probe passes. Without it, the first TCP port must accept connections. \
              With no port, the process must stay up for 2 s.",
         ),
         key(
             "live",
-            probe,
+            probe(),
             "This is a liveness probe. When it fails three times in a row, a cluster restarts the container. It takes \
              `http`, `tcp` or `exec`, as `ready` does. Docker does not apply it.",
         ),
@@ -361,8 +317,20 @@ fn service() -> Shape {
     workload("a service", fields)
 }
 
-fn entries() -> [Field; 6] {
-    let op = [
+fn job() -> Shape {
+    let fields = [
+        key("manual", Boolean, "If this is true, the job runs only when you name it, as in `shipway up NAME`."),
+        key(
+            "schedule",
+            Text,
+            "On a cluster, the job is a CronJob with this schedule of five cron fields. On Docker the job is manual.",
+        ),
+    ];
+    workload("a job", fields)
+}
+
+fn op() -> Shape {
+    let fields = [
         key(
             "type",
             Text,
@@ -374,14 +342,11 @@ fn entries() -> [Field; 6] {
         protect(),
         only(),
     ];
-    let job = [
-        key("manual", Boolean, "If this is true, the job runs only when you name it, as in `shipway up NAME`."),
-        key(
-            "schedule",
-            Text,
-            "On a cluster, the job is a CronJob with this schedule of five cron fields. On Docker the job is manual.",
-        ),
-    ];
+    Record::new("an op", fields).shape()
+}
+
+/// The sections that a stack and a provider both have.
+fn entries() -> [Field; 6] {
     [
         key(
             "secrets",
@@ -397,16 +362,12 @@ fn entries() -> [Field; 6] {
         key("resources", map(resource()), "A resource is a database or another typed thing that a provider makes."),
         key(
             "jobs",
-            map(workload("a job", job)),
+            map(job()),
             "A job is a container that runs to completion. It runs again when its image, command, variables, mounts \
              or resources change.",
         ),
         key("services", map(service()), "A service is a container that keeps running."),
-        key(
-            "ops",
-            map(Record::new("an op", op).shape()),
-            "An op is a piece of work for the executor that is registered for its type.",
-        ),
+        key("ops", map(op()), "An op is a piece of work for the executor that is registered for its type."),
     ]
 }
 
@@ -498,7 +459,7 @@ fn manifests() -> Shape {
         ),
         key(
             "helm",
-            Record { shorthand: Some("chart"), ..Record::new("a chart", chart) }.shape(),
+            Record::new("a chart", chart).short_for("chart").shape(),
             "The objects come from this chart, as `helm template` renders it. Text alone is short for `{ chart: TEXT \
              }`.",
         ),
@@ -526,12 +487,10 @@ fn manifests() -> Shape {
         protect(),
         only(),
     ];
-    Record {
-        either: &["path", "kustomize", "helm"],
-        shorthand: Some("path"),
-        ..Record::new("a manifests entry", fields)
-    }
-    .shape()
+    Record::new("a manifests entry", fields)
+        .one_of(&["path", "kustomize", "helm"], Replaces::TheOtherKeys)
+        .short_for("path")
+        .shape()
 }
 
 fn package() -> Shape {
@@ -556,13 +515,13 @@ fn package() -> Shape {
         key("key", Text, "`cosign verify` must find the package signed with this key. No transparency log is asked."),
         only(),
     ];
-    Record { shorthand: Some("from"), ..Record::new("a package", fields) }.shape()
+    Record::new("a package", fields).short_for("from").shape()
 }
 
-pub(crate) static OVERRIDE: LazyLock<Shape> = LazyLock::new(|| Record::new("an override", body()).shape());
+pub(crate) static OVERRIDE: LazyLock<Shape> = LazyLock::new(|| Record::new("an override", overridable()).shape());
 
 /// What an override may change.
-fn body() -> Vec<Field> {
+fn overridable() -> Vec<Field> {
     let class = [
         key(
             "outputs",
@@ -595,8 +554,8 @@ fn body() -> Vec<Field> {
     entries().into_iter().chain(fields).collect()
 }
 
-pub(crate) static STACK: LazyLock<Shape> = LazyLock::new(|| {
-    let parameter = [
+fn parameter() -> Shape {
+    let fields = [
         key(
             "default",
             Text,
@@ -605,13 +564,17 @@ pub(crate) static STACK: LazyLock<Shape> = LazyLock::new(|| {
         key("description", Text, "This tells the reader what the parameter is for."),
         key("secret", Boolean, "If this is true, the parameter takes only a reference to a secret."),
     ];
-    let parameter = Record { shorthand: Some("default"), ..Record::new("a parameter", parameter) };
-    let environment = [
-        key("target", Text, "The environment deploys to `docker` or to `kube`. The default is `docker`."),
+    Record::new("a parameter", fields).short_for("default").shape()
+}
+
+fn environment() -> Shape {
+    let fields = [
+        key("target", Text, "The environment deploys to the target of this name. By default it deploys to Docker."),
         key(
             "context",
             Text,
-            "This Docker or kubeconfig context says which engine or cluster to use. `target: kube` requires it.",
+            "This Docker or kubeconfig context says which engine or cluster to use. An environment on a cluster \
+             requires it.",
         ),
         key(
             "namespace",
@@ -639,6 +602,10 @@ pub(crate) static STACK: LazyLock<Shape> = LazyLock::new(|| {
         ),
         key("override", OVERRIDE.clone(), "This is merged over the stack in this environment."),
     ];
+    Record::new("an environment", fields).shape()
+}
+
+pub(crate) static STACK: LazyLock<Shape> = LazyLock::new(|| {
     let fields = [
         key("name", Text, "This is the stack's name. It is required."),
         key("version", Text, "The stack has this version when it is pushed as a package."),
@@ -654,15 +621,15 @@ pub(crate) static STACK: LazyLock<Shape> = LazyLock::new(|| {
         ),
         key(
             "parameters",
-            map(parameter.shape()),
+            map(parameter()),
             "A parameter is a value that differs between environments or runs. A value alone is short for `{ default: \
              VALUE }`.",
         ),
         key(
             "environments",
-            map(Record::new("an environment", environment).shape()),
+            map(environment()),
             "An environment is a place to deploy to, with its own settings. A key that holds `*` is a pattern.",
         ),
     ];
-    Record::new("a stack file", fields.into_iter().chain(body())).shape()
+    Record::new("a stack file", fields.into_iter().chain(overridable())).shape()
 });

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use serde_json::{Map, json};
-use shipway_schema::TargetProfile;
-use shipway_schema::{Json, OpType};
+use shipway_schema::{Json, OpType, TargetProfile};
 
-use crate::grammar::{STACK, Shape};
+use crate::grammar::STACK;
+use crate::shape::{Record, Shape};
 
 /// The schema of a stack file that may have blocks for these targets, and `ops` of these types.
 ///
@@ -46,11 +46,14 @@ fn allow_references(schema: &mut Json) {
     // A recursive type refers to definitions that are not copied here.
     keywords.retain(|keyword, _| !["$ref", "$defs"].contains(&keyword.as_str()));
     for (keyword, value) in keywords.iter_mut() {
-        match (keyword.as_str(), value) {
-            ("properties", Json::Object(fields)) => fields.values_mut().for_each(allow_references),
-            ("anyOf" | "oneOf" | "allOf", Json::Array(choices)) => choices.iter_mut().for_each(allow_references),
-            ("items" | "additionalProperties", below) => allow_references(below),
-            _ => {}
+        let subschemas = match (keyword.as_str(), value) {
+            ("properties", Json::Object(fields)) => fields.values_mut().collect(),
+            ("anyOf" | "oneOf" | "allOf", Json::Array(choices)) => choices.iter_mut().collect(),
+            ("items" | "additionalProperties", below) => vec![below],
+            _ => Vec::new(),
+        };
+        for subschema in subschemas {
+            allow_references(subschema);
         }
     }
     // A reference would match every choice.
@@ -80,7 +83,8 @@ impl Writer<'_> {
             Shape::Command => json!({ "type": ["array", "string", "null"], "items": self.schema(&Shape::Text) }),
             Shape::List(of) => json!({ "type": ["array", "string", "null"], "items": self.schema(of) }),
             Shape::Map(of) => {
-                json!({ "type": ["object", "null"], "patternProperties": { "^x-": {} }, "additionalProperties": self.schema(of) })
+                let value = self.schema(of);
+                json!({ "type": ["object", "null"], "patternProperties": { "^x-": {} }, "additionalProperties": value })
             }
             Shape::Named(of) => {
                 let item = self.schema(of);
@@ -88,30 +92,35 @@ impl Writer<'_> {
             }
             Shape::Record(record) => {
                 let name = record.title.trim_start_matches("an ").trim_start_matches("a ").replace(' ', "-");
-                let mut properties = Map::new();
-                for field in &record.fields {
-                    properties.insert(
-                        field.key.into(),
-                        json!({ "description": field.about, "allOf": [self.schema(&field.shape)] }),
-                    );
-                }
-                for target in self.targets.iter().filter(|_| record.blocks).map(|target| &target.name) {
-                    properties.insert(
-                        (*target).into(),
-                        json!({ "description": format!("What only the {target} target has.") }),
-                    );
-                }
-                let short = if record.shorthand.is_some() { &["string", "number", "boolean"][..] } else { &[] };
-                let types = [&["object", "null"], short].concat();
-                let definition = json!({
-                    "type": types,
-                    "properties": properties,
-                    "patternProperties": { "^x-": {} },
-                    "additionalProperties": false,
-                });
-                self.definitions.insert(name.clone(), definition);
-                json!({ "$ref": format!("#/definitions/{name}") })
+                let reference = json!({ "$ref": format!("#/definitions/{name}") });
+                let definition = self.definition(record);
+                self.definitions.insert(name, definition);
+                reference
             }
         }
+    }
+
+    fn definition(&mut self, record: &Record) -> Json {
+        let mut properties = Map::new();
+        for field in &record.fields {
+            let property = json!({ "description": field.about, "allOf": [self.schema(&field.shape)] });
+            properties.insert(field.key.into(), property);
+        }
+        if record.has_blocks {
+            for target in self.targets {
+                let description = format!("These settings apply only on the `{}` target.", target.name);
+                properties.insert(target.name.into(), json!({ "description": description }));
+            }
+        }
+        let mut types = vec!["object", "null"];
+        if record.shorthand.is_some() {
+            types.extend(["string", "number", "boolean"]);
+        }
+        json!({
+            "type": types,
+            "properties": properties,
+            "patternProperties": { "^x-": {} },
+            "additionalProperties": false,
+        })
     }
 }

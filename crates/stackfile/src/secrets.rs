@@ -1,12 +1,14 @@
 //! Fetches the secrets that come from the environment, a file or a command.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use shipway_schema::stack::{SecretSource, Stack};
-use shipway_schema::{Name, Problem, Secret};
+use shipway_schema::stack::{SecretEntry, SecretSource, Stack};
+use shipway_schema::{Name, Problem, Secret, Span};
+
+use crate::limits::read_text;
 
 const MOST_BYTES: u64 = 1 << 20;
 
@@ -31,44 +33,17 @@ pub fn read_secrets(
             secrets.insert(name.to_string(), Some(secret));
             continue;
         }
-        let (span, read, hint) = match &entry.source {
-            SecretSource::Env(variable) => {
-                (variable.span, from_env(variable), format!("export {}=…, or add optional: true", variable.value))
+        let Some(attempt) = fetch(entry, folder, commands) else { continue };
+        match attempt.text.and_then(require_usable) {
+            Ok(text) => {
+                secrets.insert(name.to_string(), Some(text.into()));
             }
-            SecretSource::File(path) => {
-                let read = crate::read_text(&folder.join(&path.value), MOST_BYTES);
-                let read =
-                    read.map_err(|error| io::Error::new(error.kind(), format!("cannot read {}: {error}", path.value)));
-                (
-                    path.span,
-                    read.and_then(|text| {
-                        entry
-                            .key
-                            .as_ref()
-                            .map_or_else(|| Ok(without_line_end(text.clone())), |key| from_dotenv(&text, key, folder))
-                    }),
-                    "it must be a text file; its path is relative to the stack file".into(),
-                )
-            }
-            SecretSource::Command(words) if commands == Commands::Run => {
-                (words.span, from_command(words, folder).map(without_line_end), "run it by hand to see why".into())
-            }
-            SecretSource::Command(_) | SecretSource::Generate { .. } => continue,
-        };
-        let checked = read.and_then(|text| match text {
-            // A CI system gives an empty variable for a secret that it does not have.
-            _ if text.is_empty() => Err(io::Error::new(io::ErrorKind::NotFound, "it is empty")),
-            _ if text.contains('\0') => Err(io::Error::other("it holds a NUL byte; encode it as base64")),
-            _ => Ok(text),
-        });
-        match checked {
-            Ok(text) => drop(secrets.insert(name.to_string(), Some(text.into()))),
             Err(error) if entry.optional && error.kind() == io::ErrorKind::NotFound => {
-                drop(secrets.insert(name.to_string(), None))
+                secrets.insert(name.to_string(), None);
             }
             Err(error) => {
                 let message = format!("the secret {:?} is missing: {error}", name.as_str());
-                problems.push(Problem::new(span, message).hint(hint));
+                problems.push(Problem::new(attempt.span, message).hint(attempt.hint));
             }
         }
     }
@@ -77,27 +52,81 @@ pub fn read_secrets(
 
 /// The files that secrets are read from in any of `stacks`.
 pub fn secret_files<'a>(stacks: impl IntoIterator<Item = &'a Stack>) -> Vec<String> {
-    let sources = stacks.into_iter().flat_map(|stack| stack.entries.secrets.values()).map(|entry| &entry.source);
-    let mut files: Vec<_> = sources
-        .filter_map(|source| if let SecretSource::File(path) = source { Some(path.value.clone()) } else { None })
-        .collect();
-    files.sort();
-    files.dedup();
-    files
+    let mut files = BTreeSet::new();
+    for secret in stacks.into_iter().flat_map(|stack| stack.entries.secrets.values()) {
+        if let SecretSource::File(path) = &secret.source {
+            files.insert(path.value.clone());
+        }
+    }
+    files.into_iter().collect()
+}
+
+/// What came of fetching a secret, and what to say if that is an error.
+struct Attempt {
+    text: io::Result<String>,
+    span: Span,
+    hint: String,
+}
+
+/// Gives `None` for a secret that is generated, or whose command is not to be run.
+fn fetch(entry: &SecretEntry, folder: &Path, commands: Commands) -> Option<Attempt> {
+    match &entry.source {
+        SecretSource::Env(variable) => Some(Attempt {
+            text: from_env(variable),
+            span: variable.span,
+            hint: format!("export {}=…, or add optional: true", variable.value),
+        }),
+        SecretSource::File(path) => Some(Attempt {
+            text: from_file(path, entry.key.as_deref(), folder),
+            span: path.span,
+            hint: "it must be a text file; its path is relative to the stack file".into(),
+        }),
+        SecretSource::Command(words) if commands == Commands::Run => Some(Attempt {
+            text: from_command(words, folder).map(without_line_end),
+            span: words.span,
+            hint: "run it by hand to see why".into(),
+        }),
+        SecretSource::Command(_) | SecretSource::Generate { .. } => None,
+    }
+}
+
+fn require_usable(text: String) -> io::Result<String> {
+    // A CI system gives an empty variable for a secret that it does not have.
+    if text.is_empty() {
+        return Err(io::Error::new(io::ErrorKind::NotFound, "it is empty"));
+    }
+    if text.contains('\0') {
+        return Err(io::Error::other("it holds a NUL byte; encode it as base64"));
+    }
+    Ok(text)
+}
+
+/// The whole file, or with a `key`, that variable in it.
+fn from_file(path: &str, key: Option<&str>, folder: &Path) -> io::Result<String> {
+    let text = read_text(&folder.join(path), MOST_BYTES)
+        .map_err(|error| io::Error::new(error.kind(), format!("cannot read {path}: {error}")))?;
+    match key {
+        Some(key) => from_dotenv(&text, key, folder),
+        None => Ok(without_line_end(text)),
+    }
 }
 
 /// As for Compose, its values may refer to the shell's variables, and to those of the folder's own `.env`.
 fn from_dotenv(text: &str, key: &str, folder: &Path) -> io::Result<String> {
-    let usual =
-        crate::read_text(&folder.join(".env"), MOST_BYTES).ok().filter(|usual| usual != text).unwrap_or_default();
-    let usual: BTreeMap<_, _> =
-        shipway_dotenv::parse(&usual, &mut |name| std::env::var(name).ok()).into_iter().flatten().collect();
-    let all = shipway_dotenv::parse(text, &mut |name| std::env::var(name).ok().or_else(|| usual.get(name).cloned()))
+    let from_shell = |name: &str| std::env::var(name).ok();
+    let mut of_folder = BTreeMap::new();
+    if let Ok(other) = read_text(&folder.join(".env"), MOST_BYTES)
+        && other != text
+        && let Ok(variables) = shipway_dotenv::parse(&other, &mut |name| from_shell(name))
+    {
+        of_folder.extend(variables);
+    }
+    let variables = shipway_dotenv::parse(text, &mut |name| from_shell(name).or_else(|| of_folder.get(name).cloned()))
         .map_err(|(line, why)| io::Error::other(format!("line {line}: {why}")))?;
-    all.into_iter()
-        .rfind(|(name, _)| name == key)
-        .map(|(_, value)| value)
-        .ok_or_else(|| io::Error::new(io::ErrorKind::NotFound, format!("its file has no {key}")))
+    match variables.into_iter().rfind(|(name, _)| name == key) {
+        Some((_, value)) => Ok(value),
+        None => Err(io::Error::new(io::ErrorKind::NotFound, format!("its file has no {key}"))),
+    }
 }
 
 fn from_env(variable: &str) -> io::Result<String> {
@@ -115,18 +144,22 @@ fn from_command(words: &[String], folder: &Path) -> io::Result<String> {
     let mut child = started.map_err(|error| io::Error::other(format!("cannot run {program}: {error}")))?;
     let text = child.stdout.take().map(|stdout| io::read_to_string(io::Read::take(stdout, MOST_BYTES + 1)));
     let status = child.wait()?;
-    match text.transpose()?.unwrap_or_default() {
-        text if text.len() as u64 > MOST_BYTES => Err(io::Error::other(format!("{program} printed more than 1 MiB"))),
-        _ if !status.success() => Err(io::Error::other(format!("{program} failed ({status})"))),
-        text => Ok(text),
+    let text = text.transpose()?.unwrap_or_default();
+    if text.len() as u64 > MOST_BYTES {
+        return Err(io::Error::other(format!("{program} printed more than 1 MiB")));
     }
+    if !status.success() {
+        return Err(io::Error::other(format!("{program} failed ({status})")));
+    }
+    Ok(text)
 }
 
-/// Editors and programs end a one-line value with a line break that is no part of it. Longer text, such as a key, keeps it.
+/// Editors and programs end a one-line value with a line break that is no part of it. Longer text, such as a key,
+/// keeps it.
 fn without_line_end(text: String) -> String {
     let text = text.trim_start_matches('\u{feff}');
     let line = text.trim_end_matches(['\r', '\n']);
-    if line.contains('\n') { text } else { line }.to_owned()
+    if line.contains('\n') { text.to_owned() } else { line.to_owned() }
 }
 
 #[cfg(test)]

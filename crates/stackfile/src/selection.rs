@@ -43,14 +43,21 @@ pub fn default_target(targets: &[TargetProfile]) -> &'static str {
     targets.first().map_or("", |target| target.name)
 }
 
-/// `place_of` gives where the setting of a key was written.
-pub(crate) fn check_namespaces(place: &Place, place_of: impl Fn(&str) -> Span) -> Vec<Problem> {
-    // A namespace may start with a digit, and is a name otherwise.
-    let is_valid = |name: &str| name.replacen(|c: char| c.is_ascii_digit(), "a", 1).parse::<Name>().is_ok();
-    let check = |key| {
-        let wrong = place.setting(key).filter(|name| !is_valid(name))?;
-        let problem = Problem::new(place_of(key), format!("{wrong:?} cannot be a namespace"));
-        Some(problem.hint("it has at most 63 lowercase letters, digits and hyphens"))
-    };
-    ["namespace", "infraNamespace"].into_iter().filter_map(check).collect()
+/// `span_of` gives where the setting of a key was written.
+pub(crate) fn check_namespaces(place: &Place, span_of: impl Fn(&str) -> Span) -> Vec<Problem> {
+    let mut problems = Vec::new();
+    for key in ["namespace", "infraNamespace"] {
+        if let Some(namespace) = place.setting(key)
+            && !is_namespace(namespace)
+        {
+            let problem = Problem::new(span_of(key), format!("{namespace:?} cannot be a namespace"));
+            problems.push(problem.hint("it has at most 63 lowercase letters, digits and hyphens"));
+        }
+    }
+    problems
+}
+
+/// A namespace is spelled as a name is, except that it may start with a digit.
+fn is_namespace(text: &str) -> bool {
+    text.replacen(|c: char| c.is_ascii_digit(), "a", 1).parse::<Name>().is_ok()
 }

@@ -1,11 +1,14 @@
 use std::collections::BTreeSet;
+use std::path::Path;
 
 use serde_json::json;
-use shipway_schema::Json;
-use shipway_schema::{Name, RequiredSetting};
+use shipway_schema::{Json, Name, Problem, RequiredSetting, Sources, Span, TargetProfile};
+use shipway_yaml::{Node, Value};
 
 use super::*;
-use crate::grammar::Shape;
+use crate::built_in::BUILT_IN;
+use crate::limits::LIMITS;
+use crate::shape::Shape;
 
 const EVERY_KEY: &str = include_str!("every_key.yaml");
 

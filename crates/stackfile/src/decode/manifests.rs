@@ -3,45 +3,51 @@
 use shipway_schema::manifest::{Chart, ManifestSource, Manifests};
 use shipway_yaml::Node;
 
-use crate::decode::Decoder;
+use super::reader::Reader;
 
-impl Decoder<'_> {
-    pub(super) fn manifests(&mut self, node: &Node) -> Option<Manifests> {
-        let layer =
-            node.get("layer").and_then(|layer| self.parsed(layer, "a layer", str::parse)).unwrap_or_default().value;
-        let [force, prune] = ["force", "prune"].map(|key| node.get(key).is_none() || self.flag(node, key));
-        let (substitute, protect) = (self.flag(node, "substitute"), self.flag(node, "protect"));
-        let (requires, timeout) = (self.requires(node), self.duration(node, "timeout"));
-        let source = match self.choice(node, "a manifests entry", &["path", "kustomize", "helm"])? {
-            ("path", path) => ManifestSource::Path(self.text(path)?),
-            ("kustomize", path) => ManifestSource::Kustomize(self.text(path)?),
-            (_, chart) => ManifestSource::Helm(Box::new(self.chart(chart)?)),
-        };
-        let key = node.get("key").and_then(|key| self.parsed(key, "a name", str::parse)).map(|key| key.value);
-        Some(Manifests { key, source, layer, substitute, force, prune, requires, protect, timeout, span: node.span })
-    }
+pub(super) fn manifests(reader: &mut Reader<'_>, node: &Node) -> Option<Manifests> {
+    let layer = reader.parsed_at(node, "layer", "a layer", str::parse).unwrap_or_default().value;
+    let force = true_by_default(reader, node, "force");
+    let prune = true_by_default(reader, node, "prune");
+    let substitute = reader.flag(node, "substitute");
+    let protect = reader.flag(node, "protect");
+    let requires = reader.entry_ids(node, "requires");
+    let timeout = reader.duration(node, "timeout");
+    let source = match reader.choice(node, "a manifests entry", &["path", "kustomize", "helm"])? {
+        ("path", path) => ManifestSource::Path(reader.text(path)?),
+        ("kustomize", path) => ManifestSource::Kustomize(reader.text(path)?),
+        (_, settings) => ManifestSource::Helm(Box::new(chart(reader, settings)?)),
+    };
+    let key = reader.parsed_at(node, "key", "a name", str::parse).map(|key| key.value);
+    Some(Manifests { key, source, layer, substitute, force, prune, requires, protect, timeout, span: node.span })
+}
 
-    fn chart(&mut self, node: &Node) -> Option<Chart> {
-        self.record(node)?;
-        let [repo, version, release, namespace, kube_version] =
-            ["repo", "version", "release", "namespace", "kubeVersion"]
-                .map(|key| Some(self.optional_text(node, key)?.value));
-        let [values_files, api_versions, skip_hooks] = ["valuesFiles", "apiVersions", "skipHooks"]
-            .map(|key| self.list_at(node, key, |decoder, item| Some(decoder.text(item)?.value)));
-        let values = node.get("values").map(|values| self.record(values).and_then(|_| self.data(values)));
-        let chart = self.required(node, "chart", "a chart", "./chart").and_then(|chart| self.text(chart))?;
-        let values = values.map_or(Some(None), |read| read.map(Some))?;
-        Some(Chart {
-            chart,
-            repo,
-            version,
-            release,
-            namespace,
-            values,
-            values_files,
-            kube_version,
-            api_versions,
-            skip_hooks,
-        })
-    }
+fn true_by_default(reader: &mut Reader<'_>, parent: &Node, key: &str) -> bool {
+    parent.get(key).is_none() || reader.flag(parent, key)
+}
+
+fn chart(reader: &mut Reader<'_>, node: &Node) -> Option<Chart> {
+    reader.map(node)?;
+    let repo = reader.string_at(node, "repo");
+    let version = reader.string_at(node, "version");
+    let release = reader.string_at(node, "release");
+    let namespace = reader.string_at(node, "namespace");
+    let kube_version = reader.string_at(node, "kubeVersion");
+    let values_files = reader.list_at(node, "valuesFiles", Reader::string);
+    let api_versions = reader.list_at(node, "apiVersions", Reader::string);
+    let skip_hooks = reader.list_at(node, "skipHooks", Reader::string);
+    let values = reader.optional(node, "values", Reader::data_map);
+    let chart = reader.required_text(node, "chart", "a chart", "./chart");
+    Some(Chart {
+        chart: chart?,
+        repo,
+        version,
+        release,
+        namespace,
+        values: values.ok()?,
+        values_files,
+        kube_version,
+        api_versions,
+        skip_hooks,
+    })
 }

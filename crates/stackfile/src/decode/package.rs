@@ -1,48 +1,42 @@
-//! Where more entries come from: packages, and a program.
+//! The packages that a stack builds on.
 
 use shipway_schema::package::Dependency;
-use shipway_schema::stack::Program;
-use shipway_schema::{Located, Name, Problem};
+use shipway_schema::{Name, Span};
 use shipway_yaml::Node;
 
-use super::provider::plain;
-use crate::decode::Decoder;
+use super::reader::{Reader, verbatim};
+use super::targets::Targets;
 
-impl Decoder<'_> {
-    pub fn packages(&mut self, stack: &Node) -> Vec<(Name, Dependency)> {
-        let entries = self.section(stack, "packages").iter().filter_map(|(key, node)| {
-            let name = self.name(key, key.span);
-            self.record(node)?;
-            let (parameters, trusted, signer) = (
-                self.named(node, "parameters", Self::template),
-                self.flag(node, "trusted"),
-                self.optional_text(node, "key"),
-            );
-            let over = node.get("override").filter(|over| self.record(over).is_some());
-            let from = self
-                .required(node, "from", "a package", "oci://registry.example.com/app:1.0.0")
-                .and_then(|from| self.text(from))?;
-            let entry = Dependency {
-                from,
-                parameters,
-                trusted,
-                key: signer,
-                override_at: over.map(|over| over.span),
-                override_data: over.map(plain),
-                span: key.span,
-            };
-            self.applies(node).then_some((name?, entry))
-        });
-        entries.collect()
-    }
-
-    pub fn program(&mut self, stack: &Node) -> Option<Program> {
-        let node = stack.get("program").filter(|node| self.record(node).is_some())?;
-        let words = self.required(node, "command", "a program", "[python3, stack.py]")?;
-        let value = self.list(words, |decoder, word| Some(decoder.text(word)?.value))?;
-        if value.is_empty() {
-            return self.report(Problem::new(words.span, "the command is empty").hint("name a program"));
+/// In the order written.
+pub(crate) fn packages(reader: &mut Reader<'_>, targets: Targets<'_>, stack: &Node) -> Vec<(Name, Dependency)> {
+    let mut packages = Vec::new();
+    for (key, node) in reader.section(stack, "packages") {
+        let name = reader.name(key, key.span);
+        let Some(dependency) = dependency(reader, node, key.span) else { continue };
+        if targets.include(reader, node)
+            && let Some(name) = name
+        {
+            packages.push((name, dependency));
         }
-        Some(Program { command: Located { value, span: words.span } })
     }
+    packages
+}
+
+fn dependency(reader: &mut Reader<'_>, node: &Node, name_span: Span) -> Option<Dependency> {
+    reader.map(node)?;
+    let parameters = reader.named(node, "parameters", Reader::template);
+    let trusted = reader.flag(node, "trusted");
+    let key = reader.text_at(node, "key");
+    // The override is read with the package, whose entries and parameters it refers to.
+    let changes = reader.map_at(node, "override");
+    let from = reader.required_text(node, "from", "a package", "oci://registry.example.com/app:1.0.0")?;
+    Some(Dependency {
+        from,
+        parameters,
+        trusted,
+        key,
+        override_at: changes.map(|changes| changes.span),
+        override_data: changes.map(verbatim),
+        span: name_span,
+    })
 }

@@ -1,102 +1,95 @@
-//! What only services and only jobs have.
+//! What only services have: ports, probes and replicas.
 
+use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};
 
 use shipway_schema::Problem;
 use shipway_schema::spec::{Ingress, Protocol};
-use shipway_schema::stack::{Job, Port, Probe, Service};
+use shipway_schema::stack::{Port, Probe, Service};
 use shipway_yaml::{Entry, Node};
 
-use super::Decoder;
+use super::reader::Reader;
+use super::targets::Targets;
+use super::workload::workload;
 
-impl Decoder<'_> {
-    pub(super) fn job(&mut self, node: &Node) -> Option<Job> {
-        let schedule = node.get("schedule").and_then(|schedule| {
-            self.parsed(schedule, "a schedule", |text| match text.split_whitespace().count() {
-                5 if text.split_whitespace().zip([59, 23, 31, 12, 7]).all(|(field, most)| {
-                    field
-                        .split(|c: char| !c.is_ascii_digit())
-                        .all(|number| number.parse().map_or(number.is_empty(), |number: u32| number <= most))
-                }) =>
-                {
-                    Ok(text.to_owned())
-                }
-                1 if text.starts_with('@') => Ok(text.to_owned()),
-                _ => Err("write five cron fields, such as \"0 3 * * *\"".into()),
-            })
-        });
-        let schedule = schedule.map(|schedule| schedule.value);
-        Some(Job { workload: self.workload(node, "a job"), manual: self.flag(node, "manual"), schedule })
+/// These have a meaning of their own after `${services.NAME.`.
+const RESERVED_PORT_NAMES: [&str; 3] = ["host", "port", "image"];
+
+pub(super) fn service(reader: &mut Reader<'_>, targets: Targets<'_>, node: &Node) -> Service {
+    let written_ports = reader.section(node, "ports");
+    let ports: Vec<_> = written_ports.iter().filter_map(|entry| port(reader, entry)).collect();
+    let mut ready = node.get("ready").and_then(|ready| probe(reader, ready));
+    let mut live = node.get("live").and_then(|live| probe(reader, live));
+
+    // A probe may name a port that could not be read, which is one mistake and not two.
+    let are_ports_in_a_list = node.get("ports").is_some_and(|ports| !ports.items().is_empty());
+    if are_ports_in_a_list || ports.len() < written_ports.len() {
+        ready = None;
+        live = None;
     }
+    let replicas = node.get("replicas").and_then(|count| reader.integer(count, 0..=1000));
+    Service { workload: workload(reader, targets, node, "a service"), ports, ready, live, replicas }
+}
 
-    pub(super) fn service(&mut self, node: &Node) -> Option<Service> {
-        let written = self.section(node, "ports");
-        let ports: Vec<_> = written.iter().filter_map(|entry| self.port(entry)).collect();
-        // A probe may name a port that could not be read, which is one mistake and not two.
-        let has_all_ports =
-            ports.len() == written.len() && node.get("ports").is_none_or(|ports| ports.items().is_empty());
-        let [ready, live] = ["ready", "live"].map(|key| self.probe(node.get(key)?).filter(|_| has_all_ports));
-        let replicas = node.get("replicas").and_then(|count| self.integer(count, 0..=1000));
-        Some(Service { workload: self.workload(node, "a service"), ports, ready, live, replicas })
+fn port(reader: &mut Reader<'_>, (key, node): &Entry) -> Option<Port> {
+    let name = reader.name(key, key.span);
+    if RESERVED_PORT_NAMES.contains(&&*key.value) {
+        let problem = Problem::new(key.span, format!("a port cannot be named {:?}", key.value));
+        let hint = format!("${{services.NAME.{}}} means something else; rename the port", key.value);
+        return reader.fail(problem.hint(hint));
     }
+    reader.map(node)?;
+    let number = reader.required(node, "port", "a port", "8080").and_then(|number| reader.integer(number, 1..=65535));
+    let protocol = reader.parsed_at(node, "protocol", "a protocol", parse_protocol).unwrap_or_default().value;
+    let publish = reader.parsed_at(node, "publish", "an address to publish on", parse_address);
+    let ingress = node.get("ingress").and_then(|settings| ingress(reader, settings));
+    Some(Port { name: name?, port: number?.value as u16, protocol, publish, ingress, span: key.span })
+}
 
-    fn port(&mut self, (key, node): &Entry) -> Option<Port> {
-        let name = self.name(key, key.span);
-        if ["host", "port", "image"].contains(&&***key) {
-            let problem = Problem::new(key.span, format!("a port cannot be named {:?}", &***key));
-            return self.report(
-                problem.hint(format!("${{services.NAME.{}}} means something else; rename the port", key.value)),
-            );
+fn parse_protocol(text: &str) -> Result<Protocol, String> {
+    match text.to_lowercase().as_str() {
+        "tcp" => Ok(Protocol::Tcp),
+        "udp" => Ok(Protocol::Udp),
+        _ => Err("choose from: tcp, udp".into()),
+    }
+}
+
+/// A port alone is published to this machine only.
+fn parse_address(text: &str) -> Result<SocketAddr, String> {
+    if let Ok(port) = text.parse::<u16>() {
+        return Ok(SocketAddr::from((Ipv4Addr::LOCALHOST, port)));
+    }
+    text.parse().map_err(|_| "write a port such as 8080, or an address such as 0.0.0.0:8080".into())
+}
+
+fn ingress(reader: &mut Reader<'_>, node: &Node) -> Option<Ingress> {
+    reader.map(node)?;
+    let host = reader.required_text(node, "host", "an ingress", "shop.example.com");
+    let path = reader.string_at(node, "path");
+    let class = reader.string_at(node, "class");
+    let tls = reader.string_at(node, "tls").filter(|tls| tls != "false");
+    let mut annotations = BTreeMap::new();
+    for (key, value) in reader.section(node, "annotations") {
+        if let Some(text) = reader.string(value) {
+            annotations.insert(key.to_string(), text);
         }
-        self.record(node)?;
-        let port = self.required(node, "port", "a port", "8080").and_then(|port| self.integer(port, 1..=65535));
-        let protocol = node.get("protocol").and_then(|protocol| {
-            self.parsed(protocol, "a protocol", |text| match text.to_lowercase().as_str() {
-                "tcp" => Ok(Protocol::Tcp),
-                "udp" => Ok(Protocol::Udp),
-                _ => Err("choose from: tcp, udp".into()),
-            })
-        });
-        let publish = node.get("publish").and_then(|publish| {
-            self.parsed(publish, "an address to publish on", |text| {
-                let local = text.parse().map(|port: u16| SocketAddr::from((Ipv4Addr::LOCALHOST, port)));
-                local
-                    .or_else(|_| text.parse())
-                    .map_err(|_| "write a port such as 8080, or an address such as 0.0.0.0:8080".into())
-            })
-        });
-        let ingress = node.get("ingress").and_then(|ingress| self.ingress(ingress));
-        let protocol = protocol.unwrap_or_default().value;
-        Some(Port { name: name?, port: port?.value as u16, protocol, publish, ingress, span: key.span })
     }
+    Some(Ingress { host: host?.value, path, class, tls, annotations })
+}
 
-    fn ingress(&mut self, node: &Node) -> Option<Ingress> {
-        self.record(node)?;
-        let host = self.required(node, "host", "an ingress", "shop.example.com").and_then(|host| self.text(host));
-        let [path, class, tls] = ["path", "class", "tls"].map(|key| Some(self.optional_text(node, key)?.value));
-        let annotations = self.section(node, "annotations").iter();
-        let annotations =
-            annotations.filter_map(|(key, value)| Some((key.to_string(), self.text(value)?.value))).collect();
-        Some(Ingress { host: host?.value, path, class, tls: tls.filter(|tls| tls != "false"), annotations })
+fn probe(reader: &mut Reader<'_>, node: &Node) -> Option<Probe> {
+    let (kind, value) = reader.choice(node, "a probe", &["http", "tcp", "exec", "running", "healthcheck"])?;
+    let port = reader.text_at(node, "port");
+    if let Some(port) = &port
+        && kind != "http"
+    {
+        reader.report(Problem::new(port.span, "`port` goes with `http`").hint("remove it"));
     }
-
-    fn probe(&mut self, node: &Node) -> Option<Probe> {
-        let (kind, value) = self.choice(node, "a probe", &["http", "tcp", "exec", "running", "healthcheck"])?;
-        let port = self.optional_text(node, "port");
-        if let Some(port) = port.as_ref().filter(|_| kind != "http") {
-            self.problems.push(Problem::new(port.span, "`port` goes with `http`").hint("remove it"));
-        }
-        match kind {
-            "http" => Some(Probe::Http { http: self.template(value)?, port }),
-            "tcp" => Some(Probe::Tcp { tcp: self.text(value)? }),
-            "running" => self.flag(node, kind).then_some(Probe::Running { running: true }),
-            "healthcheck" => self.flag(node, kind).then_some(Probe::Healthcheck { healthcheck: true }),
-            _ => match self.list(value, Self::template)? {
-                _ if value.items().is_empty() => {
-                    self.report(Problem::new(value.span, "the command is empty").hint("name a program"))
-                }
-                exec => Some(Probe::Exec { exec }),
-            },
-        }
+    match kind {
+        "http" => Some(Probe::Http { http: reader.template(value)?, port }),
+        "tcp" => Some(Probe::Tcp { tcp: reader.text(value)? }),
+        "running" => reader.flag(node, kind).then_some(Probe::Running { running: true }),
+        "healthcheck" => reader.flag(node, kind).then_some(Probe::Healthcheck { healthcheck: true }),
+        _ => Some(Probe::Exec { exec: reader.command(value, Reader::template)? }),
     }
 }
