@@ -54,10 +54,10 @@ fn lowered(text: &str) -> (Loaded, Lowered) {
             prepared: &BTreeMap::new(),
         })
     };
-    let survey = run(&folder);
+    let first_pass = run(&folder);
     let file = |path: &str| Tree::File(TreeFile { digest: Digest::of(path), executable: false });
-    folder.files = survey.unread_files.keys().map(|path| (path.clone(), file(path))).collect();
-    folder.builds = survey.unread_builds.into_keys().map(|source| (source, Digest::of("context"))).collect();
+    folder.files = first_pass.unread_files.keys().map(|path| (path.clone(), file(path))).collect();
+    folder.builds = first_pass.unread_builds.into_keys().map(|source| (source, Digest::of("context"))).collect();
     let lowered = run(&folder);
     (loaded, lowered)
 }
@@ -212,6 +212,23 @@ name: a
 jobs: { j: { image: a, requires: [services.b] } }
 services: { a: { image: a, requires: [jobs.j] }, b: { image: a, requires: [services.a] } }";
     assert_eq!(problems(text), ["j: a cycle: jobs.j → services.b → services.a → jobs.j"]);
+}
+
+#[test]
+fn a_service_runs_the_image_that_it_takes_from_another_unless_that_leads_in_a_circle() {
+    let text = "
+name: a
+services:
+  a: { image: '${services.b.image}' }
+  b: { image: '${services.c.image}' }
+  c: { image: nginx }";
+    let ops = ops(text);
+    assert!(!spec(&ops, "services.c")["image"].is_null());
+    assert_eq!(spec(&ops, "services.a")["image"], spec(&ops, "services.c")["image"]);
+
+    let in_a_circle = problems(&text.replace("nginx", "'${services.a.image}'"));
+    assert_eq!(in_a_circle.len(), 3);
+    assert!(in_a_circle.iter().all(|problem| problem.ends_with("these images refer to each other")));
 }
 
 #[test]

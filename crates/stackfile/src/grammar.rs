@@ -569,7 +569,7 @@ fn parameter() -> Shape {
 
 fn environment() -> Shape {
     let fields = [
-        key("target", Text, "The environment deploys to the target of this name. By default it deploys to Docker."),
+        key("target", Text, "The environment deploys to {targets}. The default is {default target}."),
         key(
             "context",
             Text,

@@ -6,7 +6,8 @@ use serde_json::{Map, json};
 use shipway_schema::{Json, OpType, TargetProfile};
 
 use crate::grammar::STACK;
-use crate::shape::{Record, Shape};
+use crate::selection::default_target;
+use crate::shape::{Field, Record, Shape};
 
 /// The schema of a stack file that may have blocks for these targets, and `ops` of these types.
 ///
@@ -100,10 +101,16 @@ impl Writer<'_> {
         }
     }
 
+    fn description(&self, field: &Field) -> String {
+        let names: Vec<_> = self.targets.iter().map(|target| format!("`{}`", target.name)).collect();
+        let default = format!("`{}`", default_target(self.targets));
+        field.about.replace("{targets}", &names.join(" or to ")).replace("{default target}", &default)
+    }
+
     fn definition(&mut self, record: &Record) -> Json {
         let mut properties = Map::new();
         for field in &record.fields {
-            let property = json!({ "description": field.about, "allOf": [self.schema(&field.shape)] });
+            let property = json!({ "description": self.description(field), "allOf": [self.schema(&field.shape)] });
             properties.insert(field.key.into(), property);
         }
         if record.has_blocks {

@@ -48,6 +48,7 @@ pub(crate) struct Record {
 pub(crate) struct Field {
     pub key: &'static str,
     pub shape: Shape,
+    /// Its description. The JSON Schema fills in `{targets}` and `{default target}`.
     pub about: &'static str,
 }
 

@@ -100,6 +100,15 @@ fn the_resolved_stack_reads_back_as_itself() {
 }
 
 #[test]
+fn the_json_schema_names_the_targets_that_are_registered() {
+    let schema = json_schema(&["one", "two"].map(TargetProfile::plain), &Default::default());
+    assert_eq!(
+        schema["definitions"]["environment"]["properties"]["target"]["description"],
+        "The environment deploys to `one` or to `two`. The default is `one`."
+    );
+}
+
+#[test]
 fn the_json_schema_takes_what_the_reader_takes_and_refuses_unknown_keys() {
     let validator = jsonschema::validator_for(&json_schema(&targets(), &Default::default())).unwrap();
     assert!(validator.is_valid(&as_json(EVERY_KEY)));

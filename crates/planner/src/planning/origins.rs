@@ -21,7 +21,8 @@ pub(super) fn hand_over(state: &mut State, old: &OpId, new: &OpId) {
     }
 }
 
-/// Forgets the origins of entries that are gone. Gives a fresh one to each new entry whose own name holds another's data.
+/// Forgets the origins of entries that are gone. A new entry gets a fresh one if another's data is stored under
+/// its name.
 pub(super) fn update(state: &mut State, declared: &[Op]) {
     let with_data = declared.iter().filter(|op| matches!(op.id.kind(), Some(Kind::Volumes | Kind::Resources)));
     let entries: BTreeSet<_> = with_data.map(|op| op.id.entry_id()).collect();

@@ -1,8 +1,8 @@
 //! Turns a normalized and merged tree into a stack's types.
 //!
 //! A [`Reader`] reads values of general types, and knows no key of a stack file. Each other file is the functions that
-//! read one part of a stack with it. A function that meets a mistake reports it and gives `None`, and its caller goes on
-//! with the rest. That is why all keys of a map are read before the first `?` on any of them.
+//! read one part of a stack with it. A function that meets a mistake reports it and gives `None`, and its caller goes
+//! on with the rest. That is why all keys of a map are read before the first `?` on any of them.
 
 mod catalog;
 mod container;

@@ -168,7 +168,8 @@ impl<'a> EntryWalk<'a> {
         Some(outputs)
     }
 
-    /// Adds what the result of a `prepare` step asks for, and gives its outputs. If the step has not run, asks for that.
+    /// Adds what the result of a `prepare` step asks for, and gives its outputs. A step that has not run is noted as
+    /// missing.
     fn prepare(
         &mut self,
         inside: Scope<'_>,

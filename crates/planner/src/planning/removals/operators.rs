@@ -1,4 +1,4 @@
-//! Decides what an operator's object needs while it is kept: its definition, and the operator that looks after its data.
+//! Decides what an operator's object needs while it is kept: its definition, and the operator itself.
 
 use std::collections::{HashMap, HashSet};
 
