@@ -1,11 +1,14 @@
 use std::collections::BTreeSet;
+use std::path::Path;
 
 use serde_json::json;
-use shipway_schema::Json;
-use shipway_schema::{Name, RequiredSetting};
+use shipway_schema::{Json, Name, Problem, RequiredSetting, Sources, Span, TargetProfile};
+use shipway_yaml::{Node, Value};
 
 use super::*;
-use crate::grammar::Shape;
+use crate::built_in::BUILT_IN;
+use crate::limits::LIMITS;
+use crate::shape::Shape;
 
 const EVERY_KEY: &str = include_str!("every_key.yaml");
 
@@ -94,6 +97,15 @@ fn no_key_of_the_grammar_is_lost_in_decoding() {
 fn the_resolved_stack_reads_back_as_itself() {
     let once = resolved(EVERY_KEY, &Selection::default());
     assert_eq!(resolved(&once.to_string(), &Selection::default()), once);
+}
+
+#[test]
+fn the_json_schema_names_the_targets_that_are_registered() {
+    let schema = json_schema(&["one", "two"].map(TargetProfile::plain), &Default::default());
+    assert_eq!(
+        schema["definitions"]["environment"]["properties"]["target"]["description"],
+        "The environment deploys to `one` or to `two`. The default is `one`."
+    );
 }
 
 #[test]
