@@ -288,3 +288,13 @@ fn a_narrowed_run_has_what_its_names_need_and_prunes_nothing_else() {
     assert!(has("jobs.migrate") && has("resources.orders") && !has("services.api") && !has("resources.reports"));
     assert_eq!(plan.removals, []);
 }
+
+#[test]
+fn a_secret_from_outside_hides_no_other_entry_of_after() {
+    let ops = ops("name: shop
+secrets: { key: { env: KEY } }
+services: { db: { image: db }, web: { image: web, after: [secrets.key, services.db] } }");
+    let web = ops.iter().find(|op| op.id.as_str() == "services.web").unwrap();
+    let awaited: Vec<_> = web.after.iter().map(|after| after.category.as_str()).collect();
+    assert!(awaited.contains(&"services.db") && !awaited.contains(&"secrets.key"), "{awaited:?}");
+}

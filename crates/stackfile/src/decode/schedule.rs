@@ -1,6 +1,6 @@
-//! Checks that a job's schedule is one that a Kubernetes CronJob takes.
+//! Checks that a job's schedule is standard cron.
 //!
-//! `croner` parses it. Its dialect differs a little from that of a CronJob, and the rest of this file evens that out.
+//! `croner` parses it. Its dialect differs a little from that of a Kubernetes CronJob, and the rest of this file evens that out.
 
 use croner::parser::{CronParser, Seconds, Year};
 
@@ -18,9 +18,6 @@ pub(super) fn parse(text: &str) -> Result<String, String> {
     let fields: Vec<_> = text.split_whitespace().map(items_of).collect();
     if !is_standard(&fields) {
         return Err("write five cron fields, such as \"0 3 * * *\"".into());
-    }
-    if fields.last().is_some_and(|weekdays| weekdays.iter().any(|item| has_sunday_as_seven(item))) {
-        return Err("the days of the week run from 0 for Sunday to 6 for Saturday".into());
     }
     Ok(text.to_owned())
 }
@@ -52,20 +49,12 @@ fn is_plain(item: &str, largest_step: u32) -> bool {
         && step.parse().is_ok_and(|step: u32| step <= largest_step)
 }
 
-/// `croner` takes Sunday as the end of the week too, as in `7` or `FRI-SUN`.
-fn has_sunday_as_seven(item: &str) -> bool {
-    let range = item.split('/').next().unwrap_or_default();
-    let (first, last) = range.split_once('-').unwrap_or((range, range));
-    let starts_on_sunday = first == "SUN" || first.parse() == Ok(0);
-    last.parse() == Ok(7) || (last == "SUN" && !starts_on_sunday)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
-    fn what_a_cron_job_takes_is_kept_as_written() {
+    fn standard_cron_is_kept_as_written() {
         let schedules = [
             "0 3 * * *",
             "*/59 */23 */31 */12 */7",
@@ -76,6 +65,7 @@ mod tests {
             "0 0 * * sun-sat/2",
             "0 0 * * 1/2",
             "0 0 31 2 0",
+            "0 0 * * 1-7",
             "? ? ? ? ?",
             "1,,2, * * * *",
             " 0  3\t* * * ",
@@ -98,7 +88,7 @@ mod tests {
     #[test]
     fn what_only_other_dialects_have_is_refused() {
         let days = ["0 0 L * *", "0 0 LW * *", "0 0 15W * *"];
-        let weekdays = ["0 0 * * 5#2", "0 0 * * FRIL", "0 0 1 * +MON", "0 0 * * 7", "0 0 * * 1-7", "0 0 * * FRI-SUN"];
+        let weekdays = ["0 0 * * 5#2", "0 0 * * FRIL", "0 0 1 * +MON"];
         let others = ["/5 * * * *", "@reboot", "@DAILY"];
         for schedule in [&days[..], &weekdays, &others].concat() {
             assert!(parse(schedule).is_err(), "{schedule:?}");

@@ -91,9 +91,10 @@ pub(super) fn complete_op(resolver: &mut Resolver<'_, '_>, op: &mut Op, workload
     op.after.push(After::ready(OpId::network()));
 
     // The entries of `after` are checked as those of `requires` are, but they need only have started.
-    let awaited = requires(&mut resolver.nested(Scope::root(scope.entries)), &workload.after).len();
-    for entry in workload.after.iter().take(awaited) {
-        op.after.push(After::new(scope.id(entry.kind, &entry.name), Stage::Applied, Tie::Need));
+    for entry in &workload.after {
+        if let Some(started) = resolver.accept(awaited_op(&scope, entry)).flatten() {
+            op.after.push(After::new(started, Stage::Applied, Tie::Need));
+        }
     }
 
     op.files = container::copied_files(spec.containers());
