@@ -21,7 +21,7 @@ pub(crate) fn requires(resolver: &mut Resolver<'_, '_>, required: &[Located<Entr
 }
 
 /// The op to wait for. A secret that is read from outside has none.
-fn awaited_op(scope: &Scope<'_>, entry: &Located<EntryId>) -> Checked<Option<OpId>> {
+pub(super) fn awaited_op(scope: &Scope<'_>, entry: &Located<EntryId>) -> Checked<Option<OpId>> {
     let name = scope.find(entry.kind, entry.name.as_str(), |message| Problem::new(entry.span, message))?;
     let entries = scope.entries;
     match entry.kind {

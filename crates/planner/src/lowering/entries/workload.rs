@@ -8,8 +8,7 @@ use shipway_schema::stack::{NamedContainer, Workload};
 use shipway_schema::{After, Aspect, Expr, Kind, Name, Op, OpId, Problem, Stage, Tie};
 
 use super::container;
-use super::requires::requires;
-use crate::lowering::base::scope::Scope;
+use super::requires::{awaited_op, requires};
 use crate::lowering::resolve::lookup;
 use crate::lowering::resolve::resolver::Resolver;
 use crate::lowering::resolve::schemas::Validators;
