@@ -4,7 +4,7 @@
 use shipway_schema::SourceId;
 use shipway_yaml::{Node, Value};
 
-use crate::objects::LIMITS;
+use crate::limits::YAML_LIMITS;
 
 /// What a reference may start with. Any other `${a.b}` stays text.
 pub(crate) const KINDS: [&str; 7] =
@@ -12,54 +12,78 @@ pub(crate) const KINDS: [&str; 7] =
 /// It stands for `${`. It has both cases and nothing to escape, so that changing the case and escaping both show.
 const MARK: &str = "Marked7q";
 
-fn starts() -> impl Iterator<Item = String> {
+/// How a reference of each kind starts, such as `${secrets.`.
+fn prefixes() -> impl Iterator<Item = String> {
     KINDS.into_iter().map(|kind| format!("${{{kind}."))
 }
 
 /// The first reference in `text`.
 pub(crate) fn find(text: &str) -> Option<&str> {
-    let rest = &text[starts().filter_map(|start| text.find(&start)).min()?..];
-    let length = rest.find(|c: char| !c.is_ascii_alphanumeric() && !"${._-|".contains(c))?;
-    rest[length..].starts_with('}').then(|| &rest[..=length])
+    let start = prefixes().filter_map(|prefix| text.find(&prefix)).min()?;
+    let rest = &text[start..];
+    let end = rest.find(|c: char| !c.is_ascii_alphanumeric() && !"${._-|".contains(c))?;
+    rest[end..].starts_with('}').then(|| &rest[..=end])
 }
 
 /// `text` with each reference spelled otherwise.
 pub(crate) fn marked(text: &str) -> String {
-    starts().fold(text.to_owned(), |text, start| text.replace(&start, &start.replace("${", MARK)))
+    let mut marked = text.to_owned();
+    for prefix in prefixes() {
+        marked = marked.replace(&prefix, &prefix.replace("${", MARK));
+    }
+    marked
 }
 
 /// The first template whose output depends on the references' spelling other than by holding it. `marked` is what the
 /// chart gave for values that went through [`marked`].
 pub(crate) fn altered_in<'t>(rendered: &'t str, marked: &str) -> Option<&'t str> {
-    let marked = marked.replace(MARK, "${");
-    let parse = |text: &str| shipway_yaml::parse(text, SourceId::NONE, LIMITS, &mut Vec::new()).unwrap_or_default();
-    let mut others = marked.split("\n---\n");
-    let altered = rendered.split("\n---\n").find(|one| {
-        let other = others.next().unwrap_or_default();
-        *one != other && !are_same(&parse(one), &parse(other), false)
-    });
-    altered.map(|document| document.lines().find_map(|line| line.strip_prefix("# Source: ")).unwrap_or("the chart"))
+    let parse = |text| shipway_yaml::parse(text, SourceId::NONE, YAML_LIMITS, &mut Vec::new()).unwrap_or_default();
+    let restored = marked.replace(MARK, "${");
+    let mut counterparts = restored.split("\n---\n");
+    for document in rendered.split("\n---\n") {
+        let counterpart = counterparts.next().unwrap_or_default();
+        if document != counterpart && !are_equal(&parse(document), &parse(counterpart)) {
+            let template = document.lines().find_map(|line| line.strip_prefix("# Source: "));
+            return Some(template.unwrap_or("the chart"));
+        }
+    }
+    None
 }
 
-/// A checksum in a label or an annotation only restarts pods, so that may differ.
-fn are_same(ones: &[Node], others: &[Node], is_metadata: bool) -> bool {
-    let is_checksum = |text: &str| is_metadata && text.len() >= 8 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
-    let is_same = |(one, other): (&Node, &Node)| match (&one.value, &other.value) {
-        (Value::Scalar { text: one, .. }, Value::Scalar { text: other, .. }) => {
-            one == other || is_checksum(one) && is_checksum(other)
-        }
+/// Whether two values that both look like checksums count as equal.
+#[derive(Clone, Copy, PartialEq)]
+enum Checksums {
+    MustMatch,
+    /// A checksum in a label or an annotation only restarts pods.
+    MayDiffer,
+}
+
+fn are_equal(ones: &[Node], others: &[Node]) -> bool {
+    ones.len() == others.len() && ones.iter().zip(others).all(|(one, other)| is_equal(one, other, Checksums::MustMatch))
+}
+
+fn is_equal(one: &Node, other: &Node, checksums: Checksums) -> bool {
+    match (&one.value, &other.value) {
         (Value::Null { .. }, Value::Null { .. }) => true,
-        (Value::List(ones), Value::List(others)) => are_same(ones, others, false),
-        (Value::Map(ones), Value::Map(others)) => {
-            ones.len() == others.len()
-                && ones.iter().zip(others.iter()).all(|((key, one), (same, other))| {
-                    let is_metadata = is_metadata || ["labels", "annotations"].contains(&&***key);
-                    **key == **same && are_same(std::slice::from_ref(one), std::slice::from_ref(other), is_metadata)
-                })
+        (Value::Scalar { text: one, .. }, Value::Scalar { text: other, .. }) => {
+            one == other || (checksums == Checksums::MayDiffer && is_checksum(one) && is_checksum(other))
+        }
+        (Value::List(ones), Value::List(others)) => are_equal(ones, others),
+        (Value::Map(ones), Value::Map(others)) if ones.len() == others.len() => {
+            ones.iter().zip(others.iter()).all(|((key, one), (other_key, other))| {
+                let checksums = match &*key.value {
+                    "labels" | "annotations" => Checksums::MayDiffer,
+                    _ => checksums,
+                };
+                key.value == other_key.value && is_equal(one, other, checksums)
+            })
         }
         _ => false,
-    };
-    ones.len() == others.len() && ones.iter().zip(others).all(is_same)
+    }
+}
+
+fn is_checksum(text: &str) -> bool {
+    text.len() >= 8 && text.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
 #[cfg(test)]
@@ -82,7 +106,8 @@ mod tests {
             |text| text.replace('$', "%24").replace('{', "%7B").replace('}', "%7D"),
         ];
         for filter in filters {
-            let [plain, marked] = [reference.to_owned(), marked(reference)].map(|text| chart("data", &filter(&text)));
+            let plain = chart("data", &filter(reference));
+            let marked = chart("data", &filter(&marked(reference)));
             assert_eq!(altered_in(&plain, &marked), Some("app/b.yaml"));
         }
     }
