@@ -4,14 +4,20 @@
 //! that into a stack file's document whose places are in the Compose files.
 
 mod cluster;
+mod draft;
+mod engine;
 mod forms;
+mod keys;
+mod limits;
 mod load;
 mod merge;
 mod project;
+mod report;
 mod service;
 mod shapes;
 mod survey;
 mod translate;
+mod values;
 mod variables;
 
 use shipway_schema::Json;

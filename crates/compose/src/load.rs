@@ -1,8 +1,5 @@
 //! Reads the files of a project into one model.
 
-use crate::merge::{CLEARED, TAGS, clear};
-use crate::project::{self, PROJECT_NAME};
-use crate::variables::read_raw_file;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -10,14 +7,14 @@ use std::rc::Rc;
 use serde_json::json;
 use shipway_dotenv::interpolate;
 use shipway_schema::{Json, Problem, Sources, Span};
-use shipway_yaml::{Limits, Node, Value};
+use shipway_yaml::{Node, Value};
 
 use crate::forms::{absolute, as_list, long_form};
-use crate::merge::merge;
-use crate::variables::{Marks, Scope, Variable, read_file};
-use crate::{fields, is_true, items, text};
+use crate::limits::LIMITS;
+use crate::merge::{CLEARED, TAGS, clear, merge};
+use crate::variables::{Marks, PROJECT_NAME, Scope, Variable, read_file, read_raw_file};
+use crate::{fields, is_true, items, project, text};
 
-pub(crate) const LIMITS: Limits = Limits { depth: 64, values: 500_000, text_bytes: 16 << 20 };
 const MOST_READS: usize = 1000;
 const SECTIONS: [&str; 5] = ["services", "volumes", "networks", "secrets", "configs"];
 
@@ -43,6 +40,15 @@ impl Model {
             .find_map(|path| self.spans.get(path))
             .copied()
             .unwrap_or_default()
+    }
+
+    /// A path as the stack file would have it.
+    pub(crate) fn relative(&self, path: &Json) -> String {
+        let (path, mut above) = (Path::new(text(path)), self.folder.ancestors().take(3).zip(["./", "../", "../../"]));
+        let near = above.find_map(|(folder, start)| {
+            Some(format!("{start}{}", path.strip_prefix(folder).ok().filter(|_| folder.parent().is_some())?.display()))
+        });
+        near.unwrap_or_else(|| path.display().to_string())
     }
 
     /// The model with all values in it, secrets too.

@@ -6,10 +6,8 @@ use shipway_dotenv::interpolate;
 use shipway_schema::SourceId;
 use shipway_yaml::Node;
 
-use crate::load::LIMITS;
-use crate::variables::{Scope, read_file};
-
-pub(crate) const PROJECT_NAME: &str = "COMPOSE_PROJECT_NAME";
+use crate::limits::LIMITS;
+use crate::variables::{PROJECT_NAME, Scope, read_file};
 
 /// The names that a Compose file is looked for under, in order.
 pub const FILE_NAMES: [&str; 4] = ["compose.yaml", "compose.yml", "docker-compose.yml", "docker-compose.yaml"];

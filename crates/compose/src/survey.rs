@@ -2,6 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
+use shipway_schema::{Json, Name};
+
 use crate::{Model, fields, items, text};
 
 #[derive(Default)]
@@ -9,7 +11,7 @@ pub(crate) struct Survey {
     /// Those that another awaits to completion.
     pub jobs: HashSet<String>,
     /// The aliases that `links` give each.
-    pub links: HashMap<String, Vec<String>>,
+    links: HashMap<String, Vec<String>>,
     /// For each word that may be a host's name, the services whose variables or commands have it.
     words: HashMap<String, HashSet<String>>,
 }
@@ -18,6 +20,16 @@ impl Survey {
     /// A service other than `own` whose settings have this host name or address in them.
     pub fn caller(&self, host: &str, own: &str) -> Option<String> {
         self.words.get(host)?.iter().filter(|user| *user != own).min().cloned()
+    }
+
+    /// The names by which others find it on a network, beside its name in the stack.
+    pub fn aliases(&self, written: &str, service: &Json, network: &Json) -> Vec<String> {
+        let links = self.links.get(written).into_iter().flatten().map(String::as_str);
+        let own = Some(written)
+            .filter(|name| name.parse::<Name>().is_err())
+            .into_iter()
+            .chain(service["container_name"].as_str());
+        own.chain(items(&network["aliases"]).iter().map(text)).chain(links).map(str::to_owned).collect()
     }
 
     pub fn of(model: &Model) -> Self {

@@ -8,6 +8,8 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
+pub(crate) const PROJECT_NAME: &str = "COMPOSE_PROJECT_NAME";
+
 const MARK: char = '\0';
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -27,7 +29,7 @@ pub(crate) struct Marks(Vec<Rc<Variable>>, HashMap<Rc<Variable>, usize>);
 impl Marks {
     /// Empty text is no secret, and interpolation must see that it is empty.
     pub fn mark(&mut self, variable: &Variable) -> String {
-        if variable.value.is_empty() || variable.name == crate::project::PROJECT_NAME {
+        if variable.value.is_empty() || variable.name == PROJECT_NAME {
             return variable.value.clone();
         }
         let number = *self.1.entry(Rc::new(variable.clone())).or_insert_with_key(|variable| {

@@ -127,13 +127,14 @@ pub(crate) struct Translated {
 pub(crate) fn translate(files: &[PathBuf], request: &Request, selection: &Selection, targets: &Targets) -> Translated {
     let profiles = targets.profiles();
     let target = TargetProfile::find(profiles, selection.target.as_deref().unwrap_or(default_target(profiles)));
-    let capabilities = target.map(|target| target.capabilities.clone()).unwrap_or_default();
+    // A target that does not exist is reported when the translated stack is read.
+    let unknown = TargetProfile::plain("unknown");
     let shell = std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
 
     let mut loaded = Loaded::default();
     let model = shipway_compose::read(files, &request.profiles, shell, &mut loaded.sources, &mut loaded.problems);
     let Translation { stack, node, secrets, notices, exposures } =
-        shipway_compose::translate(&model, &capabilities, &mut loaded.problems);
+        shipway_compose::translate(&model, target.unwrap_or(&unknown), &mut loaded.problems);
     loaded.secrets = secrets;
     loaded.notices = [notices, exposures.clone()].concat();
     // A stack file would take the place of these.
