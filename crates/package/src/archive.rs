@@ -4,45 +4,57 @@ use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Component, Path};
 use std::{fs, io};
 
-use crate::format::{MOST_BYTES, MOST_FILES};
+use crate::limits::{MAX_BYTES, MAX_FILES};
 
 /// `files` are relative to `folder`, and sorted.
-pub(crate) fn pack(folder: &Path, files: &[&String]) -> io::Result<Vec<u8>> {
-    let mut tar = tar::Builder::new(Vec::new());
-    for path in files {
-        let (bytes, mut header) =
-            (shipway_stackfile::read_bytes(&folder.join(path), MOST_BYTES)?, tar::Header::new_gnu());
-        header.set_mode(if folder.join(path).metadata()?.permissions().mode() & 0o100 == 0 { 0o644 } else { 0o755 });
+pub(crate) fn pack(folder: &Path, files: &[&str]) -> io::Result<Vec<u8>> {
+    let mut archive = tar::Builder::new(Vec::new());
+    for file in files {
+        let on_disk = folder.join(file);
+        let bytes = shipway_stackfile::read_bytes(&on_disk, MAX_BYTES)?;
+        let mut header = tar::Header::new_gnu();
+        header.set_mode(normalized_mode(on_disk.metadata()?.permissions().mode()));
         header.set_uid(0);
         header.set_gid(0);
         header.set_mtime(0);
         header.set_size(bytes.len() as u64);
-        tar.append_data(&mut header, path, bytes.as_slice())?;
+        archive.append_data(&mut header, file, bytes.as_slice())?;
     }
-    tar.into_inner()
+    archive.into_inner()
 }
 
-/// With no links in it, nothing in the folder can lead out of it.
-pub(crate) fn unpack(layer: &[u8], folder: &Path, count: &mut usize) -> io::Result<()> {
+/// It refuses links, so nothing in the folder can lead out of it. `entry_count` goes on from the package's earlier layers.
+pub(crate) fn unpack(layer: &[u8], folder: &Path, entry_count: &mut usize) -> io::Result<()> {
     for entry in tar::Archive::new(layer).entries()? {
         let mut entry = entry?;
-        let (path, kind) = (entry.path()?.into_owned(), entry.header().entry_type());
-        if !path.components().all(|step| matches!(step, Component::Normal(_) | Component::CurDir))
-            || !(kind == tar::EntryType::Regular || kind.is_dir())
-        {
+        let path = entry.path()?.into_owned();
+        let kind = entry.header().entry_type();
+        let stays_inside = path.components().all(|step| matches!(step, Component::Normal(_) | Component::CurDir));
+        let is_file_or_folder = kind == tar::EntryType::Regular || kind.is_dir();
+        if !stays_inside || !is_file_or_folder {
             return Err(io::Error::other(format!("its entry {path:?} is a link, or leaves its folder")));
         }
-        *count += 1;
-        if *count > MOST_FILES {
-            return Err(io::Error::other(format!("it has more than {MOST_FILES} files")));
+        *entry_count += 1;
+        if *entry_count > MAX_FILES {
+            return Err(io::Error::other(format!("it has more than {MAX_FILES} files")));
         }
-        let (file, mode) = (folder.join(path), if entry.header().mode()? & 0o100 == 0 { 0o644 } else { 0o755 });
-        fs::create_dir_all(if kind.is_dir() { file.clone() } else { file.with_file_name("") })?;
-        if !kind.is_dir() {
-            io::copy(&mut entry, &mut fs::File::options().write(true).create_new(true).mode(mode).open(file)?)?;
+
+        let on_disk = folder.join(path);
+        let mode = normalized_mode(entry.header().mode()?);
+        if kind.is_dir() {
+            fs::create_dir_all(on_disk)?;
+        } else {
+            fs::create_dir_all(on_disk.with_file_name(""))?;
+            let mut file = fs::File::options().write(true).create_new(true).mode(mode).open(on_disk)?;
+            io::copy(&mut entry, &mut file)?;
         }
     }
     Ok(())
+}
+
+/// As in git, only whether a file is executable counts.
+fn normalized_mode(mode: u32) -> u32 {
+    if mode & 0o100 == 0 { 0o644 } else { 0o755 }
 }
 
 #[cfg(test)]
@@ -56,7 +68,8 @@ mod tests {
             ("/tmp/out", tar::EntryType::Regular),
             ("link", tar::EntryType::Symlink),
         ] {
-            let (mut header, mut tar) = (tar::Header::new_old(), tar::Builder::new(Vec::new()));
+            let mut header = tar::Header::new_old();
+            let mut tar = tar::Builder::new(Vec::new());
             header.as_old_mut().name[..name.len()].copy_from_slice(name.as_bytes());
             header.set_entry_type(kind);
             header.set_size(0);
@@ -64,10 +77,8 @@ mod tests {
             tar.append(&header, io::empty()).unwrap();
             let folder = tempfile::tempdir().unwrap();
             let error = unpack(&tar.into_inner().unwrap(), &folder.path().join("in"), &mut 0).unwrap_err();
-            assert!(
-                error.to_string().contains("leaves its folder")
-                    && fs::read_dir(folder.path()).unwrap().next().is_none()
-            );
+            assert!(error.to_string().contains("leaves its folder"), "{error}");
+            assert!(fs::read_dir(folder.path()).unwrap().next().is_none());
         }
     }
 }

@@ -1,32 +1,32 @@
-//! Stacks as OCI artifacts. `docs/packages.md` describes the format.
+//! Stacks as OCI artifacts. `docs/reference/formats.md` describes the format.
 
 mod archive;
+mod arguments;
+mod cache;
+mod contents;
+mod copier;
 mod copy;
 mod fetch;
 mod format;
+mod layout;
+mod limits;
 mod lock;
-mod pack;
+mod manifest;
+mod once;
+mod open;
+mod options;
+mod push;
 mod read;
 mod resolve;
 mod signature;
 mod store;
+mod trust;
+mod unpack;
 
+pub use contents::{Contents, Variant};
 pub use copy::copy;
-pub use fetch::{Fetcher, Pull};
-pub use pack::{Contents, Variant, push};
+pub use fetch::Fetcher;
+pub use format::SCHEME;
+pub use options::{Options, Pull};
+pub use push::push;
 pub use read::{Reading, name_of, read};
-
-/// What starts a reference to a registry.
-pub const SCHEME: &str = "oci://";
-
-/// How packages are chosen and fetched.
-#[derive(Debug, Clone, Default)]
-pub struct Options {
-    pub pull: Pull,
-    /// Of two digests of one name, take the first and do not refuse.
-    pub accept_first: bool,
-    /// Leave the pins that the lock file has as they are, whatever is pulled.
-    pub keeps_pins: bool,
-    /// A Docker `config.json`, in the place of the user's. The cache is then shared only with runs that have the same.
-    pub credentials: Option<String>,
-}
