@@ -1,11 +1,12 @@
 //! What every backend does the same way: the executors that touch no target, the provider protocol, the runtime
 //! config's content, and the rules of the lock.
 
+use shipway_exec::Registry;
+
 mod builder;
 mod capture;
 pub mod lease;
 pub mod lines;
-mod local;
 mod provider;
 mod runtime_config;
 mod secret;
@@ -15,7 +16,6 @@ pub use builder::Builder;
 pub use provider::checked_result;
 pub use runtime_config::{RuntimeConfig, VCS_FILE};
 pub use secret::random_hex;
-use shipway_exec::Registry;
 
 /// Registers the executors that are the same on every target.
 pub fn register(registry: &mut Registry) {

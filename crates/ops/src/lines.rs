@@ -8,31 +8,45 @@ use shipway_exec::Result;
 /// How many of a container's last lines an error shows.
 pub const TAIL: usize = 20;
 /// Output with no line break is cut here, so that it cannot fill the memory.
-const LONGEST: usize = 1 << 20;
+const MAX_LINE_BYTES: usize = 1 << 20;
 
 pub fn lines(chunks: impl Stream<Item = Result<impl AsRef<[u8]>>>) -> impl Stream<Item = Result<String>> {
-    let mut pending = Vec::new();
+    let mut splitter = Splitter::default();
+    // `None` marks the end, where a last line may still lack its line break.
     chunks.map(Some).chain(stream::iter([None])).flat_map(move |chunk| {
-        let (bytes, is_last) = match &chunk {
-            Some(Ok(bytes)) => (bytes.as_ref(), false),
-            Some(Err(error)) => return stream::iter(vec![Err(error.clone())]),
-            None => (&[][..], true),
+        let lines = match chunk {
+            Some(Ok(bytes)) => splitter.feed(bytes.as_ref()),
+            Some(Err(error)) => vec![Err(error)],
+            None if splitter.pending.is_empty() => Vec::new(),
+            None => vec![Ok(splitter.take_line())],
         };
-        let mut lines = Vec::new();
-        let mut finish = |pending: &mut Vec<u8>| {
-            lines.push(Ok(String::from_utf8_lossy(&std::mem::take(pending)).trim_end_matches(['\r', '\n']).to_owned()));
-        };
-        for piece in bytes.split_inclusive(|&byte| byte == b'\n') {
-            pending.extend_from_slice(piece);
-            if piece.ends_with(b"\n") || pending.len() > LONGEST {
-                finish(&mut pending);
-            }
-        }
-        if is_last && !pending.is_empty() {
-            finish(&mut pending);
-        }
         stream::iter(lines)
     })
+}
+
+#[derive(Default)]
+struct Splitter {
+    /// The start of a line whose end has not come.
+    pending: Vec<u8>,
+}
+
+impl Splitter {
+    /// Gives the lines that `bytes` completes.
+    fn feed(&mut self, bytes: &[u8]) -> Vec<Result<String>> {
+        let mut lines = Vec::new();
+        for piece in bytes.split_inclusive(|&byte| byte == b'\n') {
+            self.pending.extend_from_slice(piece);
+            if piece.ends_with(b"\n") || self.pending.len() > MAX_LINE_BYTES {
+                lines.push(Ok(self.take_line()));
+            }
+        }
+        lines
+    }
+
+    fn take_line(&mut self) -> String {
+        let bytes = std::mem::take(&mut self.pending);
+        String::from_utf8_lossy(&bytes).trim_end_matches(['\r', '\n']).to_owned()
+    }
 }
 
 /// The last [`TAIL`] lines that were pushed.

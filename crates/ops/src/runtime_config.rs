@@ -29,12 +29,14 @@ impl RuntimeConfig {
 
     pub fn named_by(spec: &RuntimeConfigSpec, digest: impl FnOnce(String) -> Digest) -> Self {
         let print = |value: &Json| format!("{value:#}\n");
-        let (runtime, resources) = (reveal(&spec.runtime), reveal(&spec.resources));
-        let files = [("runtime.json", print(&runtime.value)), ("resources.json", print(&resources.value))];
-        let digest = digest([FORMAT, &files[0].1, &files[1].1].concat());
+        let runtime = reveal(&spec.runtime);
+        let resources = reveal(&spec.resources);
+        let runtime_text = print(&runtime.value);
+        let resources_text = print(&resources.value);
+        let digest = digest(format!("{FORMAT}{runtime_text}{resources_text}"));
         Self {
             name: spec.name.join(&format!("config-{}", digest.short(12))),
-            files,
+            files: [("runtime.json", runtime_text), ("resources.json", resources_text)],
             vcs: spec.vcs.as_ref().map(|vcs| print(&json!(vcs))),
             holds_secret: runtime.secret || resources.secret,
         }
@@ -46,22 +48,26 @@ impl RuntimeConfig {
 
     /// `is_stored` says whether the target has a config of this name with this very content.
     pub fn preview(&self, is_stored: bool, run: &Run<'_>) -> Preview {
-        if !run.is_certain() || !is_stored {
-            let changed: BTreeSet<_> =
-                run.differences().into_iter().filter_map(|difference| difference.path.into_iter().next()).collect();
-            let told = changed.iter().map(|key| {
-                if key == "vcs" { format!("{VCS_FILE} updated in place") } else { format!("{key}.json changed") }
-            });
-            let mut preview = if run.was_deployed() {
-                Preview::new(Action::Update).details(told)
-            } else {
-                Preview::new(Action::Create)
-            };
-            if run.is_certain() && run.was_deployed() && changed.is_empty() {
-                preview.details.push("its runtime config is missing or was changed".into());
-            }
-            return if run.is_certain() { preview.outputs(self.outputs()) } else { preview };
+        if run.is_certain() && is_stored {
+            return Preview::unchanged(self.outputs());
         }
-        Preview::unchanged(self.outputs())
+        let preview = if run.was_deployed() {
+            Preview::new(Action::Update).details(changes(run))
+        } else {
+            Preview::new(Action::Create)
+        };
+        if run.is_certain() { preview.outputs(self.outputs()) } else { preview }
     }
+}
+
+/// Why a config that was deployed is written again, as lines of a plan.
+fn changes(run: &Run<'_>) -> Vec<String> {
+    let changed_keys: BTreeSet<_> =
+        run.differences().into_iter().filter_map(|difference| difference.path.into_iter().next()).collect();
+    if changed_keys.is_empty() && run.is_certain() {
+        return vec!["its runtime config is missing or was changed".into()];
+    }
+    let describe =
+        |key: String| if key == "vcs" { format!("{VCS_FILE} updated in place") } else { format!("{key}.json changed") };
+    changed_keys.into_iter().map(describe).collect()
 }

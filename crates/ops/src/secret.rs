@@ -49,6 +49,7 @@ impl Executor for EnsureSecret {
             SecretFormat::Base64 => BASE64,
             SecretFormat::Base32 => BASE32,
         };
-        Ok([(output::VALUE.into(), Output::secret(encoding.encode(&random(spec.bytes as usize)?)))].into())
+        let value = encoding.encode(&random(spec.bytes as usize)?);
+        Ok([(output::VALUE.into(), Output::secret(value))].into())
     }
 }

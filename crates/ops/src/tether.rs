@@ -1,13 +1,12 @@
 //! Ends a program, and all that it has started, when this process ends: also by `kill -9`.
 
 use std::io;
-use std::pin::Pin;
 use std::process::Stdio;
 
 use futures::StreamExt;
 use futures::stream::{self, BoxStream};
 use rustix::process::{Pid, Signal, kill_process_group};
-use shipway_exec::ResultExt;
+use shipway_exec::{Result, ResultExt};
 use tokio::io::AsyncRead;
 use tokio::process::{Child, Command};
 use tokio_util::io::ReaderStream;
@@ -28,24 +27,30 @@ impl Tether {
             .stdout(Stdio::null())
             .stderr(Stdio::null());
         let tether = Self(shell.spawn()?);
-        Ok((command.process_group(tether.0.id().unwrap_or_default() as i32).spawn()?, tether))
+        let group = tether.0.id().unwrap_or_default() as i32;
+        let child = command.process_group(group).spawn()?;
+        Ok((child, tether))
     }
 }
 
 impl Drop for Tether {
     fn drop(&mut self) {
-        let _ =
-            self.0.id().and_then(|id| Pid::from_raw(id as i32)).map(|group| kill_process_group(group, Signal::KILL));
+        if let Some(group) = self.0.id().and_then(|id| Pid::from_raw(id as i32)) {
+            // The group may be gone already.
+            let _ = kill_process_group(group, Signal::KILL);
+        }
     }
 }
 
 /// The lines of both of a child's streams, which must be piped.
 pub fn printed_by(child: &mut Child) -> BoxStream<'static, String> {
-    let streams: [Option<Pin<Box<dyn AsyncRead + Send>>>; 2] =
-        [child.stdout.take().map(|out| Box::pin(out) as _), child.stderr.take().map(|out| Box::pin(out) as _)];
-    let each = streams
-        .into_iter()
-        .flatten()
-        .map(|stream| lines(ReaderStream::new(stream).map(|chunk| chunk.cannot("read a program's output"))).boxed());
-    stream::select_all(each).filter_map(|line| std::future::ready(line.ok())).boxed()
+    let stdout = child.stdout.take().map(lines_of);
+    let stderr = child.stderr.take().map(lines_of);
+    let both = stream::select_all(stdout.into_iter().chain(stderr));
+    both.filter_map(|line| std::future::ready(line.ok())).boxed()
+}
+
+fn lines_of(pipe: impl AsyncRead + Send + 'static) -> BoxStream<'static, Result<String>> {
+    let chunks = ReaderStream::new(pipe).map(|chunk| chunk.cannot("read a program's output"));
+    lines(chunks).boxed()
 }
