@@ -2,77 +2,99 @@
 
 use std::collections::HashMap;
 
-use crate::{Lookup, interpolate};
-
-use crate::interpolate::LONGEST;
+use crate::interpolate::{Lookup, MAX_BYTES, interpolate};
 
 /// Gives its variables in order, or a mistake with its line. What `outer` has wins over the file's earlier lines.
 pub fn parse(text: &str, outer: Lookup<'_>) -> Result<Vec<(String, String)>, (usize, String)> {
     let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
-    let (mut rest, mut found, mut known) = (text.trim_start(), Vec::new(), HashMap::<String, String>::new());
-    let mut bytes = 0;
+    let mut variables = Vec::new();
+    let mut earlier = HashMap::<&str, String>::new();
+    let mut total_bytes = 0;
+    let mut rest = text.trim_start();
     while !rest.is_empty() {
         let start = text.len() - rest.len();
-        let wrong = |why: &str| (text[..start].matches('\n').count() + 1, why.to_owned());
-        let line = rest.split('\n').next().unwrap_or_default();
-        let (key, written) = line
-            .find(['=', ':'])
-            .map_or((line, None), |at| (&line[..at], Some(rest[at + 1..].trim_start_matches([' ', '\t']))));
-        let key = key.strip_prefix("export").filter(|name| name.starts_with([' ', '\t'])).unwrap_or(key).trim();
-        let mut lookup = |name: &str| outer(name).or_else(|| known.get(name).cloned());
-        let (value, after) = match written {
-            _ if line.starts_with('#') => (None, &rest[line.len()..]),
-            _ if key.is_empty() || !key.chars().all(|c| c.is_alphanumeric() || "_.-[]".contains(c)) => {
-                return Err(wrong("this is no variable's name; write NAME=value"));
+        let at_this_line = |why: String| (text[..start].matches('\n').count() + 1, why);
+        let mut lookup = |name: &str| outer(name).or_else(|| earlier.get(name).cloned());
+
+        if let Some((name, value)) = take_variable(&mut rest, &mut lookup).map_err(at_this_line)? {
+            total_bytes += value.len();
+            if total_bytes > MAX_BYTES {
+                return Err(at_this_line(format!("the values come to more than {} MiB", MAX_BYTES >> 20)));
             }
-            None => (lookup(key), &rest[line.len()..]),
-            Some(written) => {
-                let (raw, quote, after) = value_at(written).ok_or_else(|| wrong("this quote is never closed"))?;
-                (
-                    Some(if quote == Some('\'') {
-                        raw
-                    } else {
-                        interpolate(&raw, &mut lookup).map_err(|why| wrong(&why))?
-                    }),
-                    after,
-                )
-            }
-        };
-        if let Some(value) = value {
-            bytes += value.len();
-            if bytes > LONGEST {
-                return Err(wrong(&format!("the values come to more than {} MiB", LONGEST >> 20)));
-            }
-            known.insert(key.to_owned(), value.clone());
-            found.push((key.to_owned(), value));
+            earlier.insert(name, value.clone());
+            variables.push((name.to_owned(), value));
         }
-        rest = after.trim_start();
+        rest = rest.trim_start();
     }
-    Ok(found)
+    Ok(variables)
 }
 
-/// A value before interpolation, its quote, and what follows it.
-fn value_at(text: &str) -> Option<(String, Option<char>, &str)> {
-    let Some(quote) = text.chars().next().filter(|c| ['"', '\''].contains(c)) else {
-        let (line, after) = text.split_once('\n').unwrap_or((text, ""));
-        return Some((line.split(" #").next().unwrap_or_default().trim_end().to_owned(), None, after));
+/// Takes one statement off the start of `rest`. A comment gives no variable, nor does a lone name that is not set.
+fn take_variable<'a>(rest: &mut &'a str, lookup: Lookup<'_>) -> Result<Option<(&'a str, String)>, String> {
+    let line = rest.split('\n').next().unwrap_or_default();
+    if line.starts_with('#') {
+        *rest = &rest[line.len()..];
+        return Ok(None);
+    }
+    let Some(separator) = line.find(['=', ':']) else {
+        let name = variable_name(line)?;
+        *rest = &rest[line.len()..];
+        return Ok(lookup(name).map(|value| (name, value)));
     };
-    let (mut value, mut chars) = (String::new(), text[1..].chars());
-    loop {
-        match chars.next()? {
-            c if c == quote => return Some((value, Some(quote), chars.as_str())),
-            '\\' => match (chars.next()?, quote) {
-                (c, _) if c == quote => value.push(c),
-                ('n', '"') => value.push('\n'),
-                ('r', '"') => value.push('\r'),
-                ('t', '"') => value.push('\t'),
-                ('\\', '"') => value.push('\\'),
-                ('$', '"') => value.push_str("$$"),
-                (c, _) => value.extend(['\\', c]),
-            },
-            c => value.push(c),
+    let name = variable_name(&line[..separator])?;
+    *rest = rest[separator + 1..].trim_start_matches([' ', '\t']);
+    let value = match rest.chars().next() {
+        Some('\'') => take_quoted(rest, '\'')?,
+        Some('"') => interpolate(&take_quoted(rest, '"')?, lookup)?,
+        _ => interpolate(take_unquoted(rest), lookup)?,
+    };
+    Ok(Some((name, value)))
+}
+
+fn variable_name(written: &str) -> Result<&str, String> {
+    let name = match written.strip_prefix("export") {
+        Some(exported) if exported.starts_with([' ', '\t']) => exported.trim(),
+        _ => written.trim(),
+    };
+    if name.is_empty() || !name.chars().all(|c| c.is_alphanumeric() || "_.-[]".contains(c)) {
+        return Err("this is no variable's name; write NAME=value".into());
+    }
+    Ok(name)
+}
+
+/// Takes the rest of the line, and gives it without its comment.
+fn take_unquoted<'a>(rest: &mut &'a str) -> &'a str {
+    let (line, after) = rest.split_once('\n').unwrap_or((rest, ""));
+    *rest = after;
+    line.split(" #").next().unwrap_or_default().trim_end()
+}
+
+/// Takes a value that starts with `quote` and may span lines, and gives it with its escapes read.
+fn take_quoted(rest: &mut &str, quote: char) -> Result<String, String> {
+    let mut value = String::new();
+    let mut chars = rest[1..].chars();
+    while let Some(c) = chars.next() {
+        if c == quote {
+            *rest = chars.as_str();
+            return Ok(value);
+        }
+        if c != '\\' {
+            value.push(c);
+            continue;
+        }
+        let Some(escaped) = chars.next() else { break };
+        match (quote, escaped) {
+            _ if escaped == quote => value.push(quote),
+            ('"', 'n') => value.push('\n'),
+            ('"', 'r') => value.push('\r'),
+            ('"', 't') => value.push('\t'),
+            ('"', '\\') => value.push('\\'),
+            // Interpolation comes next, and makes one `$` of these.
+            ('"', '$') => value.push_str("$$"),
+            _ => value.extend(['\\', escaped]),
         }
     }
+    Err("this quote is never closed".into())
 }
 
 #[cfg(test)]

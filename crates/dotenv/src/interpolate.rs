@@ -1,63 +1,85 @@
 //! `$NAME`, `${NAME}`, `$$`, and `${NAME-x}` with `-`, `+` or `?`, each also after a colon.
 
-use crate::Lookup;
+const MAX_DEPTH: usize = 64;
+pub(crate) const MAX_BYTES: usize = 16 << 20;
 
-const DEEPEST: usize = 64;
-pub(crate) const LONGEST: usize = 16 << 20;
+const INVALID: &str = "this is no valid interpolation; write $$ for a $";
 
-fn name_at(text: &str) -> &str {
-    let end = text.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(text.len());
-    if text.starts_with(|c: char| c.is_ascii_digit()) { "" } else { &text[..end] }
-}
-
-/// Where the brace closes that was opened just before `text`.
-fn closing(text: &str) -> Option<usize> {
-    let mut depth = 1;
-    text.bytes()
-        .position(|byte| {
-            depth += i32::from(byte == b'{') - i32::from(byte == b'}');
-            depth == 0
-        })
-        .or_else(|| text.rfind('}'))
-}
+/// Gives a variable's value, if it is set.
+pub type Lookup<'a> = &'a mut dyn FnMut(&str) -> Option<String>;
 
 /// A variable that is not set is empty text. The error holds no variable's value.
 pub fn interpolate(text: &str, lookup: Lookup<'_>) -> Result<String, String> {
     expand(text, lookup, 0)
 }
 
-fn expand(mut rest: &str, lookup: Lookup<'_>, depth: usize) -> Result<String, String> {
-    let (mut out, invalid) = (String::new(), || "this is no valid interpolation; write $$ for a $".to_owned());
+fn expand(text: &str, lookup: Lookup<'_>, depth: usize) -> Result<String, String> {
+    let mut expanded = String::new();
+    let mut rest = text;
     while let Some((before, after)) = rest.split_once('$') {
-        if depth > DEEPEST || out.len() > LONGEST {
-            return Err(format!("interpolation nests at most {DEEPEST} deep, and gives at most {} MiB", LONGEST >> 20));
+        if depth > MAX_DEPTH || expanded.len() > MAX_BYTES {
+            return Err(format!(
+                "interpolation nests at most {MAX_DEPTH} deep, and gives at most {} MiB",
+                MAX_BYTES >> 20
+            ));
         }
-        out += before;
-        let Some(braced) = after.strip_prefix('{') else {
-            let name = name_at(after);
-            out += &if name.is_empty() { "$".into() } else { lookup(name).unwrap_or_default() };
-            rest = if name.is_empty() { after.strip_prefix('$').unwrap_or(after) } else { &after[name.len()..] };
-            continue;
-        };
-        let (end, name) = (closing(braced).ok_or_else(invalid)?, name_at(braced));
-        let (tail, value) = (&braced[name.len()..end], lookup(name));
-        let (counts_empty, operation) = tail.strip_prefix(':').map_or((true, tail), |operation| (false, operation));
-        let set = value.clone().filter(|value| counts_empty || !value.is_empty());
-        let mut argument = || expand(&operation[1..], lookup, depth + 1);
-        out += &match (operation.bytes().next(), set) {
-            _ if name.is_empty() => return Err(invalid()),
-            (None, _) if tail.is_empty() => value.unwrap_or_default(),
-            (Some(b'-' | b'?'), Some(value)) => value,
-            (Some(b'-'), None) | (Some(b'+'), Some(_)) => argument()?,
-            (Some(b'+'), None) => String::new(),
-            (Some(b'?'), None) => {
-                return Err(format!("the variable {name} is required: {}", &operation[1..])
-                    .trim_end_matches(": ")
-                    .to_owned());
-            }
-            _ => return Err(invalid()),
-        };
-        rest = &braced[end + 1..];
+        expanded += before;
+        if let Some(braced) = after.strip_prefix('{') {
+            let end = closing_brace(braced).ok_or(INVALID)?;
+            expanded += &expand_braced(&braced[..end], lookup, depth)?;
+            rest = &braced[end + 1..];
+        } else if let Some(name) = leading_name(after) {
+            expanded += &lookup(name).unwrap_or_default();
+            rest = &after[name.len()..];
+        } else {
+            expanded.push('$');
+            rest = after.strip_prefix('$').unwrap_or(after);
+        }
     }
-    Ok(out + rest)
+    Ok(expanded + rest)
+}
+
+/// `inside` is what stands between `${` and `}`.
+fn expand_braced(inside: &str, lookup: Lookup<'_>, depth: usize) -> Result<String, String> {
+    let name = leading_name(inside).ok_or(INVALID)?;
+    let mut value = lookup(name);
+    let mut modifier = &inside[name.len()..];
+    if modifier.is_empty() {
+        return Ok(value.unwrap_or_default());
+    }
+    // After a colon, a variable that is empty counts as not set.
+    if let Some(after_colon) = modifier.strip_prefix(':') {
+        modifier = after_colon;
+        value = value.filter(|value| !value.is_empty());
+    }
+    let (operator, argument) = modifier.split_at_checked(1).ok_or(INVALID)?;
+    match (operator, value) {
+        ("-" | "?", Some(value)) => Ok(value),
+        ("-", None) | ("+", Some(_)) => expand(argument, lookup, depth + 1),
+        ("+", None) => Ok(String::new()),
+        ("?", None) => Err(format!("the variable {name} is required: {argument}").trim_end_matches(": ").to_owned()),
+        _ => Err(INVALID.into()),
+    }
+}
+
+fn leading_name(text: &str) -> Option<&str> {
+    if !text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_') {
+        return None;
+    }
+    let end = text.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(text.len());
+    Some(&text[..end])
+}
+
+/// Where the brace closes that was opened just before `text`. If the braces do not balance, the last one counts.
+fn closing_brace(text: &str) -> Option<usize> {
+    let mut open = 1;
+    for (index, byte) in text.bytes().enumerate() {
+        match byte {
+            b'{' => open += 1,
+            b'}' if open == 1 => return Some(index),
+            b'}' => open -= 1,
+            _ => {}
+        }
+    }
+    text.rfind('}')
 }

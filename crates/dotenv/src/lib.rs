@@ -4,7 +4,4 @@ mod file;
 mod interpolate;
 
 pub use file::parse;
-pub use interpolate::interpolate;
-
-/// Gives a variable's value, if it is set.
-pub type Lookup<'a> = &'a mut dyn FnMut(&str) -> Option<String>;
+pub use interpolate::{Lookup, interpolate};

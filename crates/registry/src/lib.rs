@@ -1,8 +1,10 @@
 //! Images' names, the user's credentials, and a registry's API.
 
 mod client;
+mod failure;
 mod login;
 mod reference;
+mod session;
 
 pub use client::{Answer, Registries, look_up};
 pub use docker_credential::DockerCredential;

@@ -1,4 +1,7 @@
+use std::os::unix::fs::PermissionsExt;
+
 use super::*;
+use crate::DOCKERFILE;
 
 fn folder(files: &[(&str, &str)]) -> tempfile::TempDir {
     let folder = tempfile::tempdir().unwrap();
@@ -17,7 +20,7 @@ fn read(folder: &tempfile::TempDir, withheld: &[String]) -> Result<Context, Erro
 fn left_by(rules: &str, paths: &[&str]) -> String {
     let files: Vec<_> = paths.iter().map(|path| (*path, "")).chain([(".dockerignore", rules)]).collect();
     let context = read(&folder(&files), &[]).unwrap();
-    let left: Vec<_> = context.items.iter().map(|(path, _)| path.to_str().unwrap()).collect();
+    let left: Vec<_> = context.items.iter().map(|item| item.path.to_str().unwrap()).collect();
     left.into_iter().filter(|path| ![".dockerignore", "Dockerfile"].contains(path)).collect::<Vec<_>>().join(" ")
 }
 
