@@ -126,15 +126,14 @@ pub(crate) struct Translated {
 
 pub(crate) fn translate(files: &[PathBuf], request: &Request, selection: &Selection, targets: &Targets) -> Translated {
     let profiles = targets.profiles();
-    let target = TargetProfile::find(profiles, selection.target.as_deref().unwrap_or(default_target(profiles)));
-    // A target that does not exist is reported when the translated stack is read.
-    let unknown = TargetProfile::plain("unknown");
+    let plain = TargetProfile::plain("other");
+    let target = translation_target(selection, profiles).unwrap_or(&plain);
     let shell = std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
 
     let mut loaded = Loaded::default();
     let model = shipway_compose::read(files, &request.profiles, shell, &mut loaded.sources, &mut loaded.problems);
     let Translation { stack, node, secrets, notices, exposures } =
-        shipway_compose::translate(&model, target.unwrap_or(&unknown), &mut loaded.problems);
+        shipway_compose::translate(&model, target, &mut loaded.problems);
     loaded.secrets = secrets;
     loaded.notices = [notices, exposures.clone()].concat();
     // A stack file would take the place of these.
@@ -149,6 +148,16 @@ pub(crate) fn translate(files: &[PathBuf], request: &Request, selection: &Select
         loaded.problems.clear();
     }
     Translated { found: Found { loaded, folder: model.folder, has_lock_file: true }, stack, exposures }
+}
+
+/// The target whose blocks a translation writes. One that takes neither Compose's keys nor patches of objects gets the
+/// stack that a cluster would, and so a note for each block that does not apply to it.
+fn translation_target<'a>(selection: &Selection, profiles: &'a [TargetProfile]) -> Option<&'a TargetProfile> {
+    let selected = TargetProfile::find(profiles, selection.target.as_deref().unwrap_or(default_target(profiles)));
+    if selected.is_some_and(|target| target.capabilities.takes_compose_keys || target.capabilities.applies_objects) {
+        return selected;
+    }
+    profiles.iter().find(|profile| profile.capabilities.applies_objects).or(selected)
 }
 
 /// A stack that has the package and nothing else. `--set` gives the package's parameters.
