@@ -1,37 +1,34 @@
 //! Deploys to Kubernetes: services, jobs and providers' steps as workloads, and any manifests as they are.
+//!
+//! The crate is in layers, each of which uses only those listed before it:
+//!
+//! | Module | Its job |
+//! |---|---|
+//! | `api` | requests to an API server, and what its refusals mean |
+//! | `owner`, `memo` | a deployment's labels; a cache that ops share |
+//! | `make` | specs to objects, with no cluster |
+//! | `cluster` | reading: discovery, mirrors of lists, fresh reads |
+//! | `objects` | comparing, applying, adopting, deleting and sweeping objects |
+//! | `state` | the state's store and the lock |
+//! | `workload` | waiting for pods, following Jobs, rolling out and going back |
+//! | `inspect` | `status`, `logs`, `exec` and `forward` |
+//! | `parts` | builds one of each of the above for a cluster |
+//! | `executors` | one for each op type, which takes the parts that it needs |
+//! | `backend`, `render` | what the rest of Shipway calls |
 
-mod adoption;
 mod api;
-mod apply;
 mod backend;
-mod client;
 mod cluster;
-mod completion;
-mod config;
-mod diagnose;
-mod handover;
-mod holdings;
-mod image;
-mod inside;
+mod executors;
 mod inspect;
-mod job;
-mod kinds;
-mod lock;
-mod mirror;
-mod namespace;
-mod object;
-mod patch;
-mod pod;
-mod pods;
+mod make;
+mod memo;
+mod objects;
+mod owner;
+mod parts;
 mod render;
-mod rollout;
-mod service;
 mod state;
-mod sweep;
-mod verdict;
-mod volume;
-mod wait;
-mod workloads;
+mod workload;
 
 use std::sync::Arc;
 
@@ -66,7 +63,7 @@ impl Target for KubeTarget {
             noun: Some("a cluster"),
             applies_objects: true,
             renders: true,
-            // The current context is whichever was used last, so an environment that went by it could land in any cluster.
+            // The current context is whichever was used last, so going by it could deploy to any cluster.
             required_settings: &[RequiredSetting {
                 key: "context",
                 hint: "add context: NAME; `kubectl config get-contexts` lists them",
@@ -78,11 +75,11 @@ impl Target for KubeTarget {
     }
 
     fn container_schema(&self) -> Json {
-        patch::container_schema()
+        make::container_schema()
     }
 
     fn volume_schema(&self) -> Json {
-        patch::object_schema()
+        make::object_schema()
     }
 
     async fn connect(&self, connection: Connection) -> Result<Arc<dyn Backend>> {

@@ -2,7 +2,7 @@
 
 use serde_json::Value as Json;
 
-use crate::{condition, explain};
+use crate::conditions::{condition, explain, items};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Trouble {
@@ -28,52 +28,64 @@ pub struct Crash {
     pub is_running: bool,
 }
 
-/// A registry's answers that a retry will not change.
-const REFUSALS: [&str; 7] = [
-    "not found",
-    "manifest unknown",
-    "denied",
-    "unauthorized",
-    "authorization failed",
-    "no match for platform",
-    "no basic auth",
-];
+/// A stage of a pod's start at which one reason code covers both failures that last and failures that do not.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum StartStage {
+    Scheduling,
+    Pulling,
+    CreatingContainer,
+}
 
-pub fn trouble(pod: &Json) -> Option<Trouble> {
-    if let Some(why) = condition(pod, "PodScheduled", "False").filter(|why| why.starts_with("Unschedulable")) {
-        // A volume is provisioned in its own time.
-        return (!why.contains("unbound immediate PersistentVolumeClaims")).then_some(Trouble::Unschedulable(why));
-    }
-    let statuses = |key| pod["status"][key].as_array().into_iter().flatten();
-    let must_last = |name: &Json| {
-        let init = pod["spec"]["initContainers"].as_array().into_iter().flatten().find(|init| init["name"] == *name);
-        init.unwrap_or(&pod["spec"])["restartPolicy"] == "Always"
+/// Whether a failure goes away by itself.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Persistence {
+    Transient,
+    Lasting,
+}
+
+/// This crate goes by codes alone. Where only the message tells whether a failure lasts, it asks `persistence`.
+pub fn trouble(pod: &Json, persistence: impl Fn(StartStage, &str) -> Persistence) -> Option<Trouble> {
+    let if_lasting = |stage, report: &Json| {
+        let why = explain(report);
+        (persistence(stage, &why) == Persistence::Lasting).then_some(why)
     };
-    statuses("initContainerStatuses").chain(statuses("containerStatuses")).find_map(|status| {
+    if let Some(scheduling) = condition(pod, "PodScheduled", "False")
+        && scheduling["reason"] == "Unschedulable"
+    {
+        return if_lasting(StartStage::Scheduling, scheduling).map(Trouble::Unschedulable);
+    }
+    let mut statuses = items(&pod["status"]["initContainerStatuses"]).chain(items(&pod["status"]["containerStatuses"]));
+    statuses.find_map(|status| {
         let waiting = &status["state"]["waiting"];
-        let why = || explain(waiting);
-        match waiting["reason"].as_str() {
-            Some("InvalidImageName" | "ErrImageNeverPull") => Some(Trouble::Hopeless(why())),
-            Some("ErrImagePull" | "ImagePullBackOff")
-                if REFUSALS.iter().any(|sign| why().to_lowercase().contains(sign)) =>
-            {
-                Some(Trouble::Hopeless(why()))
+        let before_start = match waiting["reason"].as_str() {
+            Some("InvalidImageName" | "ErrImageNeverPull") => Some(Trouble::Hopeless(explain(waiting))),
+            Some("ErrImagePull" | "ImagePullBackOff") => {
+                if_lasting(StartStage::Pulling, waiting).map(Trouble::Hopeless)
             }
-            Some("CreateContainerConfigError" | "CreateContainerError") if !why().contains("timed out") => {
-                Some(Trouble::Blocked(why()))
+            Some("CreateContainerConfigError" | "CreateContainerError") => {
+                if_lasting(StartStage::CreatingContainer, waiting).map(Trouble::Blocked)
             }
-            _ => crash(status, must_last(&status["name"])).map(Trouble::Crashed),
-        }
+            _ => None,
+        };
+        before_start.or_else(|| crash(pod, status).map(Trouble::Crashed))
     })
 }
 
-fn crash(status: &Json, must_last: bool) -> Option<Crash> {
-    let is_running = !status["state"]["running"].is_null();
-    let ended = [&status["state"]["terminated"], &status["lastState"]["terminated"]]
-        .into_iter()
-        .find(|ended| !ended.is_null())?;
+/// Whether the container is a server or a sidecar, for which even a clean exit is a crash.
+fn must_keep_running(pod: &Json, container: &Json) -> bool {
+    let init = items(&pod["spec"]["initContainers"]).find(|init| init["name"] == *container);
+    init.unwrap_or(&pod["spec"])["restartPolicy"] == "Always"
+}
+
+fn crash(pod: &Json, status: &Json) -> Option<Crash> {
+    let endings = [&status["state"]["terminated"], &status["lastState"]["terminated"]];
+    let ended = endings.into_iter().find(|ended| !ended.is_null())?;
     let code = ended["exitCode"].as_i64()?;
-    (status["ready"] != true && (code != 0 || must_last)).then(|| Crash {
+    if status["ready"] == true || (code == 0 && !must_keep_running(pod, &status["name"])) {
+        return None;
+    }
+    let is_running = !status["state"]["running"].is_null();
+    Some(Crash {
         container: status["name"].as_str().unwrap_or_default().to_owned(),
         count: status["restartCount"].as_u64().unwrap_or_default() + u64::from(!is_running),
         code,

@@ -1,11 +1,16 @@
-use serde_json::json;
+use serde_json::{Value as Json, json};
 
 use super::*;
 
 fn of(api_version: &str, kind: &str, spec: Json, status: Json) -> &'static str {
-    match verdict(
-        &json!({ "apiVersion": api_version, "kind": kind, "metadata": { "generation": 2 }, "spec": spec, "status": status }),
-    ) {
+    let object = json!({
+        "apiVersion": api_version,
+        "kind": kind,
+        "metadata": { "generation": 2 },
+        "spec": spec,
+        "status": status,
+    });
+    match verdict(&object) {
         Verdict::Ready => "ready",
         Verdict::Pending(_) => "pending",
         Verdict::Failed(_) => "failed",
@@ -19,7 +24,13 @@ fn with(name: &str, status: &str, reason: &str) -> Json {
 #[test]
 fn what_is_paused_or_suspended_is_not_ready_for_that() {
     let paused = |all, new| {
-        let status = json!({ "observedGeneration": 2, "replicas": all, "updatedReplicas": new, "readyReplicas": 1, "availableReplicas": 1 });
+        let status = json!({
+            "observedGeneration": 2,
+            "replicas": all,
+            "updatedReplicas": new,
+            "readyReplicas": 1,
+            "availableReplicas": 1,
+        });
         of("apps/v1", "Deployment", json!({ "paused": true }), status)
     };
     assert_eq!([paused(1, 0), paused(2, 1), paused(1, 1)], ["failed", "failed", "ready"]);
@@ -29,7 +40,13 @@ fn what_is_paused_or_suspended_is_not_ready_for_that() {
 #[test]
 fn rollout_is_ready_only_when_its_new_pods_are() {
     let deployment = |seen, all, new, ready| {
-        let status = json!({ "observedGeneration": seen, "replicas": all, "updatedReplicas": new, "readyReplicas": ready, "availableReplicas": ready });
+        let status = json!({
+            "observedGeneration": seen,
+            "replicas": all,
+            "updatedReplicas": new,
+            "readyReplicas": ready,
+            "availableReplicas": ready,
+        });
         of("apps/v1", "Deployment", json!({ "replicas": 2 }), status)
     };
     assert_eq!(deployment(2, 2, 2, 2), "ready");
@@ -81,20 +98,28 @@ fn custom_kinds_go_by_their_conditions() {
 
 #[test]
 fn only_a_lasting_pull_failure_is_hopeless() {
-    let pulling = |message| {
-        trouble(
-            &json!({ "status": { "containerStatuses": [{ "state": { "waiting": { "reason": "ErrImagePull", "message": message } } }] } }),
-        )
+    let status = json!({ "state": { "waiting": { "reason": "ErrImagePull", "message": "no" } } });
+    let pod = json!({ "status": { "containerStatuses": [status] } });
+    assert_eq!(trouble(&pod, |_, _| Persistence::Lasting), Some(Trouble::Hopeless("ErrImagePull: no".into())));
+    assert_eq!(trouble(&pod, |_, _| Persistence::Transient), None);
+}
+
+#[test]
+fn a_pod_that_waits_at_a_scheduling_gate_is_not_unschedulable() {
+    let unscheduled = |reason| {
+        let pod = json!({ "status": with("PodScheduled", "False", reason) });
+        trouble(&pod, |_, _| Persistence::Lasting)
     };
-    assert!(matches!(pulling("app:2: not found"), Some(Trouble::Hopeless(_))));
-    assert_eq!(pulling("unexpected status 503 Service Unavailable"), None);
+    assert_eq!(unscheduled("Unschedulable"), Some(Trouble::Unschedulable("Unschedulable".into())));
+    assert_eq!(unscheduled("SchedulingGated"), None);
 }
 
 #[test]
 fn clean_exit_is_a_crash_only_where_the_container_must_last() {
     let exited = |policy| {
         let status = json!({ "name": "a", "restartCount": 1, "state": { "terminated": { "exitCode": 0 } } });
-        trouble(&json!({ "spec": { "restartPolicy": policy }, "status": { "containerStatuses": [status] } }))
+        let pod = json!({ "spec": { "restartPolicy": policy }, "status": { "containerStatuses": [status] } });
+        trouble(&pod, |_, _| Persistence::Lasting)
     };
     assert!(matches!(exited("Always"), Some(Trouble::Crashed(Crash { count: 2, code: 0, .. }))));
     assert_eq!(exited("Never"), None);
