@@ -1,4 +1,4 @@
-//! What the rest of Shipway sees of an engine.
+//! What the rest of Shipway sees of one deployment in one engine.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -6,90 +6,104 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use futures::stream::BoxStream;
 use shipway_exec::{
-    Backend, ExecRequest, ExecSession, Holder, Holding, Lock, LogLine, LogRequest, Result, Sites, WorkloadStatus,
+    Backend, ExecRequest, ExecSession, Holder, Holding, Lock, LogLine, LogRequest, Result, Sites, Store, Stored,
+    WorkloadStatus,
 };
-use shipway_schema::{OpId, Site};
+use shipway_schema::OpId;
 use shipway_state::{Record, State};
-use shipway_workload::job::RunJob;
-use shipway_workload::service::EnsureService;
 
-use crate::engine::Engine;
 use crate::names::{label, role};
-use crate::{build, config, image, job, network, prepare, service, volume};
+use crate::parts::Parts;
+
+pub(crate) struct DockerBackend {
+    pub parts: Parts,
+}
 
 #[async_trait]
-impl Backend for Engine {
+impl Store for DockerBackend {
+    async fn read(&self) -> Result<Vec<Stored>> {
+        self.parts.state.reader.state().await
+    }
+
+    async fn write(&self, piece: Stored) -> Result<()> {
+        self.parts.state.writer.write(piece).await
+    }
+
+    async fn confirm_lock(&self) -> Result<()> {
+        self.parts.engine.heartbeat.fence().await
+    }
+}
+
+#[async_trait]
+impl Backend for DockerBackend {
     fn describe(&self) -> String {
-        format!("Docker at {}", self.host)
+        format!("Docker at {}", self.parts.engine.info.host)
     }
 
     fn identity(&self) -> String {
-        self.info.id.clone().unwrap_or_default()
+        self.parts.engine.info.system.id.clone().unwrap_or_default()
     }
 
     fn executors(self: Arc<Self>) -> Sites {
-        let mut sites = Sites::new(Arc::<Self>::clone(&self));
-        sites.at(Site::Builder).register(build::BuildImage(Arc::clone(&self)));
-        let main = sites.at(Site::Main);
-        main.register(config::EnsureRuntimeConfig(Arc::clone(&self)))
-            .register(image::EnsureImage(Arc::clone(&self)))
-            .register(RunJob(job::Jobs(Arc::clone(&self))))
-            .register(network::EnsureNetwork(Arc::clone(&self)))
-            .register(prepare::PrepareProvider(Arc::clone(&self)))
-            .register(EnsureService(service::Services(Arc::clone(&self))))
-            .register(volume::EnsureVolume(Arc::clone(&self)));
-        shipway_ops::register(main);
-        sites
+        self.parts.executors()
     }
 
     async fn observe(&self) -> Result<()> {
-        self.observe_all().await
+        let engine = &self.parts.engine;
+        let observed = engine.lister.everything(self.parts.state.reader.index()).await?;
+        *engine.snapshot.lock() = observed;
+        engine.images.forget_all();
+        engine.lister.forget_final_containers().await;
+        Ok(())
     }
 
     fn observed_data(&self) -> Vec<String> {
-        let is_data = |volume: &&bollard::models::Volume| {
-            self.names.owns(&volume.labels) && volume.labels.get(label::ROLE).is_some_and(|role| role == role::DATA)
-        };
-        let mut names: Vec<_> =
-            self.observed().volumes.values().filter(is_data).map(|volume| format!("volume {}", volume.name)).collect();
-        names.sort();
-        names
+        let engine = &self.parts.engine;
+        let mut data = Vec::new();
+        for volume in engine.snapshot.lock().volumes.values() {
+            let holds_data = volume.labels.get(label::ROLE).is_some_and(|role| role == role::DATA);
+            if holds_data && engine.names.owns(&volume.labels) {
+                data.push(format!("volume {}", volume.name));
+            }
+        }
+        data.sort();
+        data
     }
 
     async fn holdings(&self, records: &[&Record]) -> Result<BTreeMap<OpId, Holding>> {
-        self.unnamed_holdings(records).await
+        self.parts.workload.unnamed.holdings(records).await
     }
 
     fn has_leftovers(&self, state: &State) -> bool {
-        self.needs_sweep(state)
+        self.parts.sweeper().is_needed(state)
     }
 
     async fn lock(&self, holder: &Holder) -> Result<Box<dyn Lock>> {
-        self.take_lock(holder).await
+        self.parts.state.locker.take(holder).await
     }
 
     async fn sweep(&self, state: &State) -> Result<()> {
-        self.finish_takeovers().await?;
-        self.sweep_for(state).await
+        self.parts.workload.takeovers.finish().await?;
+        self.parts.sweeper().sweep(state).await
     }
 
     async fn recover(&self) -> Result<Vec<String>> {
-        self.undo_takeovers().await
+        self.parts.workload.takeovers.undo().await
     }
 
     async fn erase(&self) -> Result<()> {
-        self.erase_all().await
+        self.parts.sweeper().erase().await
     }
 
     async fn workloads(&self) -> Result<Vec<WorkloadStatus>> {
-        self.workload_statuses().await
+        self.parts.inspector().statuses().await
     }
 
     async fn logs(&self, request: LogRequest) -> Result<BoxStream<'static, Result<LogLine>>> {
-        self.workload_logs(request).await
+        self.parts.inspector().logs(request).await
     }
 
     async fn exec(&self, request: ExecRequest) -> Result<ExecSession> {
-        self.exec_in_service(request).await
+        self.parts.inspector().exec(request).await
     }
 }

@@ -1,93 +1,41 @@
 //! Deploys to a Docker engine, 20.10 or newer, through its API alone: the engine may be on another machine.
+//!
+//! Each module uses only those in the rows above it.
+//!
+//! | Modules | Job |
+//! |---|---|
+//! | `names`, `options` | names and labels; the `docker:` blocks |
+//! | `engine` | the connection and its requests |
+//! | `observe`, `image` | what the deployment has in the engine; pulls and builds |
+//! | `state`, `network`, `probe` | the state, the lock and mounted files; networks; probes |
+//! | `compose` | adopting from Compose, and running a container as it would |
+//! | `volume` | declared and unnamed volumes |
+//! | `pod` | the containers that run together |
+//! | `service`, `job` | the drivers of the lifecycles in `shipway_workload` |
+//! | `inspect`, `sweep` | `status`, `logs`, `exec` and tunnels; removing what is left |
+//! | `parts` | makes each type, and hands it the others that it needs |
+//! | `backend` | the traits of `shipway_exec` for one deployment |
+//! | `target` | the entry point |
 
-mod adoption;
-mod archive;
 mod backend;
-mod build;
-mod config;
-mod connect;
-mod container;
-mod dockerfile;
-mod endpoints;
+mod compose;
 mod engine;
-mod files;
+#[cfg(test)]
+mod fixtures;
 mod image;
-mod inside;
 mod inspect;
 mod job;
-mod keeper;
-mod lock;
 mod names;
 mod network;
 mod observe;
 mod options;
-mod pause;
+mod parts;
 mod pod;
-mod prepare;
 mod probe;
-mod push;
-mod readiness;
-mod rollout;
 mod service;
-mod standalone;
-mod store;
-mod survey;
+mod state;
 mod sweep;
-mod takeover;
-mod unnamed;
-mod vitals;
+mod target;
 mod volume;
 
-use std::sync::Arc;
-
-use async_trait::async_trait;
-use bollard::query_parameters::ListVolumesOptions;
-use shipway_exec::{Backend, Connection, Result, Target};
-use shipway_schema::{Capabilities, ContainedKeys, Deployment, Json};
-
-use crate::engine::DockerResult;
-
-/// The target `docker`.
-pub struct DockerTarget;
-
-#[async_trait]
-impl Target for DockerTarget {
-    fn name(&self) -> &'static str {
-        "docker"
-    }
-
-    fn capabilities(&self) -> Capabilities {
-        Capabilities {
-            noun: Some("Docker"),
-            runs_prepare_steps: true,
-            takes_compose_keys: true,
-            contained_keys: ContainedKeys::Only(options::CONTAINED),
-            ..Capabilities::default()
-        }
-    }
-
-    fn container_schema(&self) -> Json {
-        options::container_schema()
-    }
-
-    fn volume_schema(&self) -> Json {
-        options::volume_schema()
-    }
-
-    async fn list(&self, connection: &Connection) -> Result<Vec<(Deployment, Option<String>)>> {
-        let docker = connect::connect(connection.place.context.as_deref()).await?.docker;
-        // By name, since a volume that was restored from a copy has no labels.
-        let filters = Some([("name".to_owned(), vec![names::STATE_SUFFIX.to_owned()])].into());
-        let listed = docker.list_volumes(Some(ListVolumesOptions { filters })).await.cannot("list volumes")?;
-        Ok(listed
-            .volumes
-            .iter()
-            .flatten()
-            .filter_map(|volume| Some((names::deployment_of(&volume.name)?, None)))
-            .collect())
-    }
-
-    async fn connect(&self, connection: Connection) -> Result<Arc<dyn Backend>> {
-        Ok(Arc::new(engine::Engine::connect(connection).await?))
-    }
-}
+pub use target::DockerTarget;

@@ -5,6 +5,7 @@
 
 use std::collections::HashMap;
 
+use shipway_exec::Error;
 use shipway_schema::{Deployment, Name};
 
 pub(crate) mod label {
@@ -61,13 +62,26 @@ pub(crate) fn deployment_of(volume: &str) -> Option<Deployment> {
 
 pub(crate) struct Names {
     deployment: Deployment,
-    /// Also the network's name.
-    pub prefix: String,
+    prefix: String,
 }
 
 impl Names {
     pub fn new(deployment: &Deployment) -> Self {
         Self { deployment: deployment.clone(), prefix: format!("{}_{}", deployment.stack, deployment.environment) }
+    }
+
+    pub fn network(&self) -> &str {
+        &self.prefix
+    }
+
+    /// A further network, which a `docker` block names.
+    pub fn side_network(&self, name: &str) -> String {
+        format!("{}_network_{name}", self.prefix)
+    }
+
+    /// What the name of each volume begins with.
+    pub fn volume_prefix(&self) -> String {
+        format!("{}_", self.prefix)
     }
 
     pub fn volume(&self, name: &Name) -> String {
@@ -84,12 +98,21 @@ impl Names {
     }
 
     /// No registry answers at `.invalid`, so a missing image is never pulled from a stranger.
-    pub fn image(&self, path: &str, tag: &str) -> String {
-        format!("shipway.invalid/{}/{}/{path}:{tag}", self.deployment.stack, self.deployment.environment)
+    pub fn image_prefix(&self) -> String {
+        format!("shipway.invalid/{}/{}/", self.deployment.stack, self.deployment.environment)
     }
 
-    pub fn owner(&self) -> String {
-        self.deployment.id()
+    pub fn image(&self, path: &str, tag: &str) -> String {
+        format!("{}{path}:{tag}", self.image_prefix())
+    }
+
+    pub fn pause_image(&self) -> String {
+        self.image("pause", "1")
+    }
+
+    /// The label that all of the deployment's objects have, as a filter for a list.
+    pub fn owner_filter(&self) -> String {
+        format!("{}={}", label::DEPLOYMENT, self.deployment.id())
     }
 
     pub fn owner_labels(&self) -> HashMap<String, String> {
@@ -103,8 +126,32 @@ impl Names {
     }
 
     pub fn owns(&self, labels: &HashMap<String, String>) -> bool {
-        labels.get(label::DEPLOYMENT) == Some(&self.owner())
+        labels.get(label::DEPLOYMENT) == Some(&self.deployment.id())
     }
+
+    /// A volume that was restored from a copy has no labels, and none can be added to it. So one that has a name of
+    /// Shipway's, or that the state names, is the deployment's unless its labels say that it is another's.
+    pub fn may_own(&self, labels: &HashMap<String, String>) -> bool {
+        labels.is_empty() || self.owns(labels)
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum ObjectKind {
+    Container,
+    Network,
+    Volume,
+}
+
+/// Refuses an object that has one of the deployment's names, and is somebody else's.
+pub(crate) fn not_owned(kind: ObjectKind, name: &str) -> Error {
+    let (noun, advice) = match kind {
+        ObjectKind::Container => ("container", ""),
+        ObjectKind::Network => ("network", ""),
+        ObjectKind::Volume => ("volume", ". If it was restored from a copy, restore the state's volume too"),
+    };
+    Error::refused(format!("the {noun} {name} exists, and is not this deployment's"))
+        .hint(format!("Shipway does not touch what it does not own, so give the stack another name{advice}"))
 }
 
 #[cfg(test)]
