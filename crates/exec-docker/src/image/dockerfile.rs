@@ -1,9 +1,10 @@
 //! Finds the images that a Dockerfile names, so that they can get credentials or come from a mirror.
+//!
+//! It reads words, and uses no parser: `parse-dockerfile` takes the lines of `RUN python <<EOF` for instructions, and
+//! stops at an instruction of another frontend. BuildKit takes both, and the images after them need credentials too.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::ops::Range;
-
-use parse_dockerfile::{Command, Instruction, UnescapedString, parse_iter};
 
 pub(crate) struct NamedImage {
     /// With its arguments filled in.
@@ -14,36 +15,27 @@ pub(crate) struct NamedImage {
 
 /// In the order in which they are written. `given` are the build's arguments.
 pub(crate) fn named_images(dockerfile: &str, given: &BTreeMap<String, String>) -> Vec<NamedImage> {
-    let text = readable(dockerfile);
-    let mut scan = Scan::default();
-    for instruction in parse_iter(&text).into_iter().flatten().flatten() {
-        match instruction {
+    let mut scan = Scan { dockerfile, ..Scan::default() };
+    for words in instructions(dockerfile) {
+        let Some((keyword, words)) = words.split_first() else { continue };
+        match keyword.to_uppercase().as_str() {
             // Only the arguments before the first stage can be part of an image's name.
-            Instruction::Arg(arg) if !scan.has_stage => scan.declare(&arg.arguments.value, given),
-            Instruction::From(from) => {
-                scan.add(&from.image);
-                scan.has_stage = true;
-                scan.stages.extend(from.as_.map(|(_, name)| name.value.to_lowercase()));
-            }
-            Instruction::Copy(copy) => {
-                let sources = copy.options.iter().filter(|flag| flag.name.value == "from");
-                for source in sources.filter_map(|flag| flag.value.as_ref()) {
+            "ARG" if !scan.has_stage => scan.declare(words, given),
+            "FROM" => scan.begin_stage(words),
+            "COPY" => {
+                for source in words.iter().filter_map(|word| word.strip_prefix("--from=")) {
                     scan.add(source);
                 }
             }
             _ => {}
         }
     }
-    // The parser counts from after a byte order mark.
-    let offset = dockerfile.len() - text.len();
-    for image in &mut scan.images {
-        image.bytes = image.bytes.start + offset..image.bytes.end + offset;
-    }
     scan.images
 }
 
 #[derive(Default)]
-struct Scan {
+struct Scan<'d> {
+    dockerfile: &'d str,
     arguments: BTreeMap<String, String>,
     has_stage: bool,
     /// The names of the stages so far, in lower case.
@@ -51,21 +43,32 @@ struct Scan {
     images: Vec<NamedImage>,
 }
 
-impl Scan {
-    fn declare(&mut self, declarations: &str, given: &BTreeMap<String, String>) {
-        for declaration in declarations.split_whitespace() {
+impl Scan<'_> {
+    fn declare(&mut self, declarations: &[&str], given: &BTreeMap<String, String>) {
+        for declaration in declarations {
             let (name, default) = declaration.split_once('=').unwrap_or((declaration, ""));
             let default = self.expand(default.trim_matches(['"', '\'']));
             self.arguments.insert(name.to_owned(), given.get(name).cloned().unwrap_or(default));
         }
     }
 
-    fn add(&mut self, word: &UnescapedString<'_>) {
-        let name = self.expand(&word.value);
+    fn begin_stage(&mut self, words: &[&str]) {
+        if let Some(image) = words.iter().find(|word| !word.starts_with("--")) {
+            self.add(image);
+        }
+        self.has_stage = true;
+        let name = words.iter().skip_while(|word| !word.eq_ignore_ascii_case("as")).nth(1);
+        self.stages.extend(name.map(|name| name.to_lowercase()));
+    }
+
+    /// `word` is a slice of the Dockerfile.
+    fn add(&mut self, word: &str) {
+        let name = self.expand(word);
         let is_stage = self.stages.contains(&name.to_lowercase()) || name.parse::<usize>().is_ok();
         let is_known = !name.is_empty() && !name.contains('$');
         if is_known && !is_stage && name != "scratch" {
-            self.images.push(NamedImage { name, bytes: word.span.clone() });
+            let start = word.as_ptr().addr() - self.dockerfile.as_ptr().addr();
+            self.images.push(NamedImage { name, bytes: start..start + word.len() });
         }
     }
 
@@ -93,61 +96,34 @@ impl Scan {
     }
 }
 
-/// The Dockerfile with spaces in the place of what the parser cannot read, so that all else keeps its position.
-///
-/// BuildKit takes more than the parser does, and the images after such a place still need their credentials.
-fn readable(dockerfile: &str) -> String {
-    let mut text = dockerfile.trim_start_matches('\u{feff}').to_owned();
-    while let Some(bytes) = first_unreadable(&text) {
-        let Some(part) = text.get(bytes.clone()).filter(|part| !part.trim().is_empty()) else { break };
-        let blank: String = part.bytes().map(|byte| if byte == b'\n' { '\n' } else { ' ' }).collect();
-        text.replace_range(bytes, &blank);
-    }
-    text
-}
-
-/// The first line with an error, or the first command with a here-document that the parser has missed. It knows only
-/// one that begins a command, and would take the lines of `RUN python <<EOF` for instructions.
-fn first_unreadable(text: &str) -> Option<Range<usize>> {
-    let line_of = |error: parse_dockerfile::Error| lines_with_bytes(text).nth(error.line().checked_sub(1)?);
-    let instructions = match parse_iter(text) {
-        Ok(instructions) => instructions,
-        Err(error) => return line_of(error),
-    };
-    for instruction in instructions {
-        match instruction {
-            Ok(Instruction::Run(run)) if run.here_docs.is_empty() => {
-                if let Command::Shell(command) = &run.arguments
-                    && let Some(end) = end_of_here_documents(text, command.value, command.span.end)
-                {
-                    return Some(run.run.span.start..end);
-                }
+/// The words of each instruction. Comments and the bodies of here-documents are left out.
+fn instructions(dockerfile: &str) -> Vec<Vec<&str>> {
+    let mut all = Vec::new();
+    let mut words = Vec::new();
+    let mut open_documents = VecDeque::new();
+    for line in dockerfile.trim_start_matches('\u{feff}').lines().map(str::trim) {
+        if let Some(terminator) = open_documents.front() {
+            if line == *terminator {
+                open_documents.pop_front();
             }
-            Ok(_) => {}
-            Err(error) => return line_of(error),
+        } else if !line.is_empty() && !line.starts_with('#') {
+            words.extend(line.trim_end_matches('\\').split_whitespace());
+            if !line.ends_with('\\') {
+                open_documents = terminators(&words);
+                all.push(std::mem::take(&mut words));
+            }
         }
     }
-    None
+    all
 }
 
-/// Where the last here-document of `command` ends, if it has any. The command itself ends at `after`.
-fn end_of_here_documents(text: &str, command: &str, after: usize) -> Option<usize> {
-    let openings = command.split_whitespace().filter_map(|word| word.strip_prefix("<<"));
-    let terminators = openings.map(|word| word.trim_matches(['-', '"', '\'']));
-    let mut lines = lines_with_bytes(text).filter(|line| line.start >= after);
-    let mut end = None;
-    for terminator in terminators.filter(|word| word.starts_with(char::is_alphabetic)) {
-        end = Some(lines.find(|line| text[line.clone()].trim() == terminator)?.end);
-    }
-    end
-}
-
-fn lines_with_bytes(text: &str) -> impl Iterator<Item = Range<usize>> {
-    text.split_inclusive('\n').scan(0, |end, line| {
-        let start = *end;
-        *end += line.len();
-        Some(start..*end)
-    })
+/// The line that ends each here-document of an instruction.
+fn terminators<'d>(words: &[&'d str]) -> VecDeque<&'d str> {
+    let openings = words.iter().filter_map(|word| word.strip_prefix("<<"));
+    openings
+        .map(|word| word.trim_matches(['-', '"', '\'']))
+        .filter(|word| word.starts_with(char::is_alphabetic))
+        .collect()
 }
 
 #[cfg(test)]

@@ -54,7 +54,7 @@ pub(crate) enum Delivery {
 impl Delivery {
     pub fn of(failure: &ApiFailure) -> Self {
         // A kept connection may have been closed at the other end.
-        let is_cut = says(failure, "connection closed") || says(failure, "reset");
+        let is_cut = says(failure, "connection closed") || says(failure, " reset");
         match failure.code {
             429 => Self::Throttled,
             502..=504 => Self::Interrupted,
@@ -262,6 +262,7 @@ mod tests {
     #[test]
     fn a_cut_connection_or_a_gateways_error_leaves_open_whether_a_request_was_carried_out() {
         assert_eq!(Delivery::of(&ApiFailure::unanswered("Connection reset by peer")), Delivery::Interrupted);
+        assert_eq!(Delivery::of(&ApiFailure::new(404, "secrets \"preset\" not found")), Delivery::Final);
         assert_eq!(Delivery::of(&ApiFailure::new(503, "")), Delivery::Interrupted);
         assert_eq!(Delivery::of(&ApiFailure::new(429, "")), Delivery::Throttled);
         assert_eq!(Delivery::of(&ApiFailure::unanswered("Connection refused")), Delivery::Final);
