@@ -218,7 +218,7 @@ pub(crate) enum Command {
         #[arg(value_name = "KIND.NAME", required = true)]
         entries: Vec<String>,
 
-        /// Forget a generated secret too, although its record is the only copy
+        /// Forget the entries' secrets too, although their records may be the only copy
         #[arg(long)]
         delete_data: bool,
     },

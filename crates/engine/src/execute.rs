@@ -143,7 +143,7 @@ fn changed_entries(summary: &Summary) -> Vec<String> {
     notable.map(|line| line.description.clone()).take(MOST_NAMED).collect()
 }
 
-pub(crate) fn next_revision(state: &State, command: Command, changed: Vec<String>) -> Revision {
+fn next_revision(state: &State, command: Command, changed: Vec<String>) -> Revision {
     let holder = lease::this_process();
     Revision {
         number: state.revision + 1,

@@ -4,10 +4,9 @@ use std::collections::BTreeSet;
 
 use shipway_exec::{Error, Journal, Settings};
 use shipway_policy::{Denial, Occasion, Policy};
-use shipway_schema::{Op, OpId, Problem};
-use shipway_state::{Command, State, Update};
+use shipway_schema::{Kind, Op, OpId, Problem};
+use shipway_state::{Record, Retention, State, Update};
 
-use crate::execute::next_revision;
 use crate::plan::policy_by_files;
 use crate::{Deployed, Desired, Failure, Strictness, declare};
 
@@ -20,7 +19,7 @@ pub async fn forget(deployed: &mut Deployed, desired: &Desired, entries: &[Strin
     let result = async {
         deployed.lock().await?;
         let forgotten = select(&deployed.state)?;
-        drop_records(deployed, forgotten, entries).await.map_err(|error| Failure::from(error).after_changes())
+        drop_records(deployed, forgotten).await.map_err(|error| Failure::from(error).after_changes())
     };
     let result = result.await;
     deployed.unlock(result).await
@@ -37,41 +36,47 @@ fn records_of(entries: &[String], state: &State, policy: &Policy) -> Result<BTre
             let problem = Problem::unplaced(format!("the deployment has no record of {entry:?}"));
             problems.insert(problem.hint("write it as KIND.NAME").suggest(entry, known));
         }
-        problems.extend(ops.iter().filter_map(|op| objection(op, state, policy)));
+        problems.extend(ops.iter().filter_map(|op| objection(&state.records[&op.id], policy)));
         forgotten.extend(ops.iter().map(|op| op.id.clone()));
     }
     if problems.is_empty() { Ok(forgotten) } else { Err(problems.into_iter().collect()) }
 }
 
-fn objection(op: &Op, state: &State, policy: &Policy) -> Option<Problem> {
+fn objection(record: &Record, policy: &Policy) -> Option<Problem> {
+    let op = &record.op;
     let entry = op.id.entry();
     // A backend takes a workload with no record for a leftover, so a later run would remove it with no word in its plan.
     let is_workload = op.service().is_some() || op.job().is_some();
-    if is_workload && state.records[&op.id].is_live() {
+    if is_workload && record.is_live() {
         let problem = Problem::unplaced(format!("{entry} cannot be forgotten while {} is deployed", op.description));
         return Some(problem.hint("take it out of the stack file and run `shipway up`, which removes it"));
     }
-    if !op.is_generated_secret() {
+    // It would still bear the deployment's label, and a later run would take it for data whose state is lost.
+    if record.retention == Retention::Data && (op.volume().is_some() || op.object().is_some()) {
+        let problem = Problem::unplaced(format!("{entry} cannot be forgotten, since {} holds data", op.description));
+        return Some(
+            problem.hint("take it out of the stack file, and its data is kept; --delete-data then deletes it"),
+        );
+    }
+    let has_secret = record.outputs().is_some_and(|outputs| outputs.values().any(|output| output.secret));
+    if !has_secret {
         return None;
     }
-    let problem = Problem::unplaced(format!("{entry} has a generated secret, and its record is the only copy"));
+    let problem = Problem::unplaced(format!("{entry} has a secret, and its record may be the only copy"));
+    let output = if op.id.kind() == Some(Kind::Secrets) { entry.to_owned() } else { format!("{entry}.OUTPUT") };
     Some(match policy.permit(&op.id, Occasion::Removal).err()? {
-        Denial::NotAsked => problem.hint("`shipway output --reveal` prints it; --delete-data lets it go"),
+        Denial::NotAsked => {
+            problem.hint(format!("`shipway output {output} --reveal` prints it; --delete-data lets it go"))
+        }
         Denial::Protected => problem.hint("it is protected; deploy it without `protect: true` first"),
     })
 }
 
-async fn drop_records(deployed: &mut Deployed, forgotten: BTreeSet<OpId>, entries: &[String]) -> Result<(), Error> {
-    let before = &deployed.state;
-    let journal = Journal::new(&*deployed.backend, before.clone(), deployed.position);
+/// It makes no revision. One would vouch for what a failed run or `down` has left, and a rollback could go to that.
+async fn drop_records(deployed: &mut Deployed, forgotten: BTreeSet<OpId>) -> Result<(), Error> {
+    let journal = Journal::new(&*deployed.backend, deployed.state.clone(), deployed.position);
     for op in forgotten {
         journal.record(Update::Forget(op));
-    }
-    // A revision would vouch for what a failed run has left, and a rollback could then go to that.
-    if !journal.with_state(State::is_ahead_of_its_revision) {
-        let command = Command::Other(format!("forget {}", entries.join(" ")));
-        let changed = entries.iter().map(|entry| OpId::from(entry.as_str()).entry_title()).collect();
-        journal.record(Update::Success(Some(next_revision(before, command, changed))));
     }
     journal.compact().await?;
     let state = journal.with_state(State::clone);

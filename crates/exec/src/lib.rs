@@ -33,7 +33,7 @@ pub use shipway_policy::{Holding, Permit};
 /// The types that specs, previews and outputs are made of.
 pub use shipway_schema::{Action, Capabilities, Detail, Impact, Json, Output, Outputs, Text};
 /// What is remembered of a deployment.
-pub use shipway_state::{Phase, Record, Retention, State, Stored};
+pub use shipway_state::{Applied, Phase, Presence, Record, Retention, State, Stored};
 
 pub use backend::{Backend, Connection, Rendered, Target};
 pub use crashes::CrashWatch;

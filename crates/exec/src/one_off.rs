@@ -46,7 +46,8 @@ impl OneOff {
         Self { container, request: Text::default(), wants_result: false, shows_log: false, timeout: None }
     }
 
-    /// Replaces the image's `CMD`. Others can read a command, so one that holds a secret is refused.
+    /// Replaces the image's `CMD`. Others can read a command, so put no secret there. A secret [`Text`] is refused, and
+    /// so is a word that holds the text of a known secret of 12 bytes or more.
     pub fn command(mut self, command: impl IntoIterator<Item = impl Into<Text>>) -> Self {
         self.container.command = words(command);
         self

@@ -136,11 +136,12 @@ impl<'a> Run<'a> {
         self.permit().is_ok()
     }
 
-    /// Whether this run deletes all the volumes of one of the deployment's services. What an op keeps in that service
+    /// Whether `service` is a resource's server, and this run deletes all its volumes. What an op keeps in that server
     /// then goes with it, and `delete` has nothing to do.
     pub fn deletes_data_of(&self, service: &str) -> bool {
-        let has_name = |op: &&Op| op.service().is_some_and(|found| found.name() == Some(service));
-        let servers = self.pass.state.all().map(|record| &record.op).filter(has_name);
+        // Another service may keep its data anywhere, such as in a folder of the host.
+        let is_it = |op: &&Op| !op.id.is_entry() && op.service().is_some_and(|found| found.name() == Some(service));
+        let servers = self.pass.state.all().map(|record| &record.op).filter(is_it);
         let needed = servers.flat_map(|server| &server.needs).map(|need| &need.op);
         let volumes: Vec<_> = needed.filter(|op| op.own_kind() == Some(Kind::Volumes)).collect();
         let is_deleted = |volume: &&OpId| {
@@ -273,7 +274,7 @@ impl<'a> Run<'a> {
             return result;
         }
         Err(Error::failed(format!("{} needs the stack's folder, and this run has none", self.op.description))
-            .hint("run it beside the stack file, or name that with -f"))
+            .hint("name the stack file with -f"))
     }
 
     /// Where the deployment is.

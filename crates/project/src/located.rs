@@ -97,20 +97,21 @@ impl Located {
     fn folder_for(&self, state: &State, declared: &[Op]) -> Option<PathBuf> {
         let is_its_folder = match self.folder {
             FolderClaim::Sure => true,
-            FolderClaim::IfItsStackFits => declares_users_of_the_folder(declared, state),
+            FolderClaim::IfItsStackFits => declares_users_of_the_folder(self.stack()?, declared, state),
             FolderClaim::Absent => false,
         };
         is_its_folder.then(|| self.location.connection.folder.clone())
     }
 }
 
-/// Whether each recorded op that may reach into the stack's folder is one that the file has too. Packages are not read.
-fn declares_users_of_the_folder(declared: &[Op], state: &State) -> bool {
+/// Whether each recorded op that may reach into the stack's folder is one that the file has too. Packages are not read,
+/// so theirs count if the file has any package.
+fn declares_users_of_the_folder(stack: &Stack, declared: &[Op], state: &State) -> bool {
     let declared: HashSet<_> = declared.iter().map(|op| (&op.id, &op.op_type)).collect();
     let may_use_folder =
         |op: &&Op| op.id.kind() == Some(Kind::Ops) || op.resource().is_some_and(|resource| resource.has_local_step());
     let mut users = state.all().map(|record| &record.op).filter(may_use_folder);
-    users.all(|op| op.id.package().is_some() || declared.contains(&(&op.id, &op.op_type)))
+    users.all(|op| op.id.package().is_some() && !stack.packages.is_empty() || declared.contains(&(&op.id, &op.op_type)))
 }
 
 /// Whether there is no stack file, or a sound one that lacks the environment. A broken one may name another place, or

@@ -3,26 +3,28 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use notify::{ErrorKind, Event, RecommendedWatcher, RecursiveMode, Watcher};
-use shipway_exec::{Error, Result, ResultExt};
+use notify::{Event, RecommendedWatcher, RecursiveMode, Watcher};
 use tokio::sync::Notify;
 
 use crate::Watched;
 
 /// An editor may take several writes for one save. They have ended when the files stay as they are for this long.
 const SETTLE: Duration = Duration::from_millis(100);
+/// The system tells nothing of a network share or of a virtual machine's, nor once a user has too many watches.
+const LOOK_ANYWAY_AFTER: Duration = Duration::from_secs(1);
 
 pub struct Saves {
     watched: Watched,
     /// Of the files as they were when this was made.
     stamp: u64,
-    watcher: RecommendedWatcher,
+    watcher: Option<RecommendedWatcher>,
+    patience: Duration,
     changed: Arc<Notify>,
 }
 
 impl Saves {
     /// Of those from here on.
-    pub fn of(watched: &Watched) -> Result<Self> {
+    pub fn of(watched: &Watched) -> Self {
         let changed = Arc::new(Notify::new());
         let wake = Arc::clone(&changed);
         let on_event = move |event: notify::Result<Event>| {
@@ -31,46 +33,42 @@ impl Saves {
                 wake.notify_one();
             }
         };
-        let watcher = notify::recommended_watcher(on_event).cannot("watch for saves")?;
-        let mut saves = Self { watched: watched.clone(), stamp: 0, watcher, changed };
-        saves.stamp = saves.look()?;
+        let watcher = notify::recommended_watcher(on_event).ok();
+        let mut saves = Self { watched: watched.clone(), stamp: 0, watcher, patience: LOOK_ANYWAY_AFTER, changed };
+        saves.stamp = saves.look();
         // A save may have come between the look at a folder and the start of its watch.
         saves.changed.notify_one();
-        Ok(saves)
+        saves
     }
 
     /// Ends when a save has ended.
-    pub async fn next(&mut self) -> Result<()> {
+    pub async fn next(&mut self) {
         let mut last = self.stamp;
         loop {
             if last == self.stamp {
-                self.changed.notified().await;
+                drop(tokio::time::timeout(self.patience, self.changed.notified()).await);
             }
             let began = Instant::now();
-            let before = self.look()?;
+            let before = self.look();
             // A large context is looked at less often, and never takes most of a core.
             tokio::time::sleep(SETTLE.max(began.elapsed() * 4)).await;
             // This also sees what was saved in a new folder before its watch began.
-            last = self.look()?;
+            last = self.look();
             if last != self.stamp && last == before {
-                return Ok(());
+                return;
             }
         }
     }
 
     /// Watches each folder on its own, since one that `.dockerignore` leaves out may hold thousands more.
-    fn look(&mut self) -> Result<u64> {
+    fn look(&mut self) -> u64 {
         let look = self.watched.look();
-        for folder in &look.folders {
-            // Any other failure is for a folder that has just gone or cannot be read, which the stamp tells.
-            if let Err(error) = self.watcher.watch(folder, RecursiveMode::NonRecursive)
-                && matches!(error.kind, ErrorKind::MaxFilesWatch)
-            {
-                return Err(Error::failed(format!("cannot watch {} folders for saves: {error}", look.folders.len()))
-                    .hint("leave folders out with .dockerignore, or raise the system's fs.inotify.max_user_watches"));
+        if let Some(watcher) = &mut self.watcher {
+            for folder in &look.folders {
+                drop(watcher.watch(folder, RecursiveMode::NonRecursive));
             }
         }
-        Ok(look.stamp)
+        look.stamp
     }
 }
 
@@ -83,8 +81,10 @@ mod tests {
 
     use super::*;
 
+    /// It looks only when the system tells it to.
     fn saves_of(path: &Path) -> Saves {
-        Saves::of(&Watched::before_loading(&Request { file: Some(path.to_owned()), ..Request::default() })).unwrap()
+        let watched = Watched::before_loading(&Request { file: Some(path.to_owned()), ..Request::default() });
+        Saves { patience: Duration::from_hours(1), ..Saves::of(&watched) }
     }
 
     /// Waits until it has nothing left to look at, so that only the system's word can wake it.
@@ -93,7 +93,7 @@ mod tests {
     }
 
     async fn assert_save(saves: &mut Saves) {
-        tokio::time::timeout(Duration::from_secs(30), saves.next()).await.unwrap().unwrap();
+        tokio::time::timeout(Duration::from_secs(30), saves.next()).await.unwrap();
     }
 
     #[tokio::test]
@@ -115,6 +115,15 @@ mod tests {
         fs::create_dir_all(folder.path().join("a/b")).unwrap();
         assert_no_save(&mut saves).await;
         fs::write(folder.path().join("a/b/c.yaml"), "one").unwrap();
+        assert_save(&mut saves).await;
+    }
+
+    #[tokio::test]
+    async fn a_save_is_seen_where_the_system_tells_nothing() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut saves = Saves { watcher: None, patience: LOOK_ANYWAY_AFTER, ..saves_of(folder.path()) };
+        assert_no_save(&mut saves).await;
+        fs::write(folder.path().join("a.yaml"), "one").unwrap();
         assert_save(&mut saves).await;
     }
 

@@ -38,7 +38,7 @@ pub(super) async fn dev(request: &Request, targets: &Targets, goal: &Goal, watch
         let loaded = load(request, targets, Reading::Everything).await;
         watched.add(loaded.as_ref());
         // Before the deploy, so that a save during it starts another.
-        let mut saves = Saves::of(&watched)?;
+        let mut saves = Saves::of(&watched);
         let deployed = async { deploy(loaded?, request, targets, goal, watch.clone(), &mut following).await };
         if let Err(failure) = deployed.await {
             say(diagnostics::describe(&failure).trim_end());
@@ -48,7 +48,7 @@ pub(super) async fn dev(request: &Request, targets: &Targets, goal: &Goal, watch
         }
         say(style("watching for changes; Ctrl-C stops").dim().for_stderr());
         tokio::select! {
-            saved = saves.next() => saved?,
+            () = saves.next() => {}
             () = signals.next() => break,
         }
     }

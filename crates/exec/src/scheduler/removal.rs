@@ -171,9 +171,10 @@ async fn delete(tracker: &Tracker<'_>, record: &Record, run: &Run<'_>) -> Result
     }
 }
 
-/// Whether an op that stays has this very spec, as after a rename. The thing is then that op's.
+/// Whether an op that is new in this run has this very spec, as after a rename. The thing is then that op's.
 fn is_carried_on(tracker: &Tracker<'_>, leaving: &Op, spec: &Json) -> bool {
-    let mut alike = tracker.session.plan.ops.iter().filter(|op| op.op_type == leaving.op_type && op.id != leaving.id);
+    let is_new = |op: &Op| tracker.session.state.records.get(&op.id).is_none_or(|record| record.applied.is_none());
+    let mut alike = tracker.session.plan.ops.iter().filter(|op| op.op_type == leaving.op_type && is_new(op));
     tracker.journal.with_state(|state| {
         alike.any(|op| {
             state

@@ -126,6 +126,14 @@ fn a_renamed_op_does_not_delete_what_it_has_just_made() {
 }
 
 #[test]
+fn an_op_is_deleted_although_an_older_one_has_the_same_spec() {
+    let (mut checkout, witness) = checkout();
+    checkout.up("ops: { it: &it { type: witness, spec: { word: one } }, twin: *it }").unwrap();
+    checkout.up(&op("{ word: one }")).unwrap();
+    assert_eq!(witness.heard(), ["execute one", "execute one", "delete one"]);
+}
+
+#[test]
 fn delete_is_told_when_its_server_loses_its_data_too() {
     let (mut checkout, witness) = checkout();
     let stack = op("{ word: '${resources.postgres.host}' }") + "resources: { postgres: { class: postgres.cluster } }";
@@ -146,7 +154,7 @@ fn an_op_that_asks_for_a_folder_that_the_run_lacks_fails_and_keeps_its_record() 
     checkout.request.selection.name = Some("shop".parse().unwrap());
     assert_snapshot!(errors(checkout.down(DeleteData::Nothing)), @r#"
     op it needs the stack's folder, and this run has none
-      hint: run it beside the stack file, or name that with -f
+      hint: name the stack file with -f
     "#);
 
     checkout.request.file = beside_the_file;
@@ -214,25 +222,27 @@ fn an_op_whose_executor_is_gone_can_be_forgotten() {
     checkout.forget("ops.it", DeleteData::Nothing).unwrap();
     assert!(!checkout.up("services: { web: { image: web } }").unwrap().alters);
     assert_eq!(witness.heard(), ["execute one"]);
-    assert_eq!(checkout.state().history.revisions.last().unwrap().command.to_string(), "forget ops.it");
+    assert_eq!(checkout.state().revision, 1, "a rollback must find no revision that no deploy has made");
 }
 
 #[test]
-fn forget_refuses_what_runs_and_the_only_copy_of_a_secret() {
+fn forget_refuses_what_runs_a_volume_and_the_only_copy_of_a_secret() {
     let mut checkout = Checkout::new();
-    checkout.up("services: { web: { image: web } }\nresources: { orders: { class: postgres.database } }").unwrap();
+    checkout.up("volumes: { files: {} }\nservices: { web: { image: web } }\nresources: { orders: { class: postgres.database } }").unwrap();
     let before = checkout.state();
-    let told = ["services.web", "resources.orders", "resources.order", "network"]
+    let told = ["services.web", "volumes.files", "resources.orders", "resources.order", "network"]
         .map(|entry| errors(checkout.forget(entry, DeleteData::Nothing)));
     assert_snapshot!(told.join("\n"), @r#"
     services.web cannot be forgotten while service web is deployed
       hint: take it out of the stack file and run `shipway up`, which removes it
-    resources.orders has a generated secret, and its record is the only copy
-      hint: `shipway output --reveal` prints it; --delete-data lets it go
+    volumes.files cannot be forgotten, since volume files holds data
+      hint: take it out of the stack file, and its data is kept; --delete-data then deletes it
+    resources.orders has a secret, and its record may be the only copy
+      hint: `shipway output resources.orders.OUTPUT --reveal` prints it; --delete-data lets it go
     the deployment has no record of "resources.order"
       hint: did you mean "resources.orders"?
     the deployment has no record of "network"
-      hint: choose from: resources.orders, resources.postgres, services.web
+      hint: choose from: resources.orders, resources.postgres, services.web, volumes.files
     "#);
     assert!(checkout.state() == before);
 
