@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use bollard::models::ContainerInspectResponse;
+use bollard::models::{ContainerInspectResponse, ContainerStateStatusEnum};
 use jiff::Timestamp;
 
 use crate::engine::containers::{KILLED, TERMINATED};
@@ -16,6 +16,7 @@ pub(crate) struct Vitals {
     pub restarts: u32,
     pub started: Option<Timestamp>,
     finished: Option<Timestamp>,
+    has_exited: bool,
     /// Its last run ended in a failure of its own, and not by a request to stop.
     pub has_crashed: bool,
 }
@@ -33,13 +34,16 @@ impl Vitals {
             restarts: inspected.restart_count.unwrap_or_default().try_into().unwrap_or_default(),
             started: state.started_at.and_then(|time| time.parse().ok()),
             finished: state.finished_at.and_then(|time| time.parse().ok()),
+            has_exited: state.status == Some(ContainerStateStatusEnum::EXITED),
             has_crashed: !was_stopped || state.oom_killed == Some(true) || state.restarting == Some(true),
         }
     }
 
     /// How long it ran. That is not known once it has been started again.
     pub fn life(&self) -> Option<Duration> {
-        self.finished?.duration_since(self.started?).try_into().ok()
+        let life = self.finished?.duration_since(self.started?).try_into().ok();
+        // A busy engine notes the start of a short-lived container only after its end.
+        if self.has_exited { Some(life.unwrap_or_default()) } else { life }
     }
 
     pub fn uptime(&self, now: Timestamp) -> Duration {
@@ -56,6 +60,17 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn an_end_before_the_start_is_a_short_life_unless_it_runs_again() {
+        let life = |status| {
+            let state =
+                json!({ "Status": status, "StartedAt": "2027-01-01T00:00:01Z", "FinishedAt": "2027-01-01T00:00:00Z" });
+            Vitals::new(serde_json::from_value(json!({ "State": state })).unwrap()).life()
+        };
+        assert_eq!(life("exited"), Some(Duration::ZERO));
+        assert_eq!(life("running"), None);
+    }
 
     #[test]
     fn a_signal_is_a_crash_only_if_memory_ran_out() {
