@@ -109,7 +109,7 @@ fn postgres_role_is_created_updated_repaired_and_deleted(site: &dyn Site) {
     admin("CREATE TABLE t (); GRANT SELECT ON t TO analyst");
     own("down").exits(0);
     own("down --delete-data").exits(0);
-    assert!(app.inventory().is_empty());
+    assert_eq!(app.inventory(), Default::default());
 }
 
 /// Runs SQL as the user that the server of the resource `postgres` was made with.

@@ -9,6 +9,7 @@ use shipway_exec::Result;
 use shipway_schema::{Json, OpId};
 
 use super::mirror::{ListSource, Mirror};
+use crate::api::fields::{kind, uid};
 use crate::api::{Api, Form, Reply, ReplyExt, Served};
 use crate::memo::{Memo, locked};
 use crate::owner::{ObjectOwner, is_made_by};
@@ -105,6 +106,19 @@ impl Mirrors {
     pub async fn made_by(&self, op: &OpId, kinds: &[&str]) -> Result<Vec<Arc<Json>>> {
         let lists: Vec<_> = kinds.iter().map(|kind| self.own(kind)).collect();
         Ok(try_join_all(lists).await?.into_iter().flatten().filter(|live| is_made_by(live, op)).collect())
+    }
+
+    /// The same, with what this run has applied since the lists were made. A server that is started only so that data
+    /// can be deleted is applied and removed in one run.
+    pub async fn ever_made_by(&self, op: &OpId, kinds: &[&str]) -> Result<Vec<Arc<Json>>> {
+        let mut objects = self.made_by(op, kinds).await?;
+        for applied in locked(&self.applied).values() {
+            let is_listed = || objects.iter().any(|listed| uid(listed) == uid(applied));
+            if kinds.contains(&kind(applied)) && is_made_by(applied, op) && !is_listed() {
+                objects.push(Arc::clone(applied));
+            }
+        }
+        Ok(objects)
     }
 
     pub fn note_applied(&self, path: String, object: Arc<Json>) {

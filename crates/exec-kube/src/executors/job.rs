@@ -150,7 +150,7 @@ impl JobDriver for Jobs {
     }
 
     async fn remove(&self, spec: &JobSpec, run: &Run<'_>) -> Result<()> {
-        let objects = self.mirrors.made_by(&run.op().id, &["Job", "CronJob"]).await?;
+        let objects = self.mirrors.ever_made_by(&run.op().id, &["Job", "CronJob"]).await?;
         self.remove_objects(spec, &objects, run).await
     }
 }

@@ -192,7 +192,7 @@ impl ServiceDriver for Services {
 
     async fn remove(&self, run: &Run<'_>) -> Result<()> {
         let kinds = [["Deployment", "StatefulSet"], ROUTE_KINDS].concat();
-        let objects = self.tools.mirrors.made_by(&run.op().id, &kinds).await?;
+        let objects = self.tools.mirrors.ever_made_by(&run.op().id, &kinds).await?;
         self.tools.deleter.delete_all(&objects, run).await
     }
 }
