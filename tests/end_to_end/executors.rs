@@ -61,7 +61,8 @@ fn executor_gets_a_container_a_tunnel_and_the_place(site: &dyn Site) {
     app.run("up").exits(2).says("shipway forget ops.look");
     app.run("forget services.web").exits(2).says("cannot be forgotten");
     let serving = app.instances("web");
-    app.ok("forget ops.look");
+    app.run("forget ops.look").exits(2).says("has a secret");
+    app.ok("forget ops.look --delete-data");
     app.up();
     assert_eq!(app.instances("web"), serving);
     app.destroy();
