@@ -62,14 +62,21 @@ pub fn check(binary: &Path) -> Result<()> {
         let text = fs::read_to_string(&page)?;
         links::check(&page, &text)?;
         for block in text.split("```yaml\n").skip(1).filter_map(|rest| rest.split("```").next()) {
-            check_stack(binary, &page, block)?;
+            check_stack(binary, &page, block, op_type_taught_by(&text))?;
         }
     }
     Ok(())
 }
 
-/// Every YAML block is a stack file, at most without its name. The files and secrets that it names are not there.
-fn check_stack(binary: &Path, page: &str, block: &str) -> Result<()> {
+/// The op type of an executor whose code the page shows.
+fn op_type_taught_by(text: &str) -> Option<&str> {
+    let (_, rest) = text.split_once("const OP_TYPE: &'static str = \"")?;
+    rest.split('"').next()
+}
+
+/// Every YAML block is a stack file, at most without its name. The files and secrets that it names are not there, and
+/// neither is the executor of `own_op_type`.
+fn check_stack(binary: &Path, page: &str, block: &str, own_op_type: Option<&str>) -> Result<()> {
     // One that builds on a package or runs a program needs those; the end-to-end tests have such stacks.
     if block.starts_with("apiVersion:")
         || block.contains("oci://") && block.contains("from:")
@@ -81,7 +88,8 @@ fn check_stack(binary: &Path, page: &str, block: &str) -> Result<()> {
     fs::write(folder.path().join("shipway.yaml"), block)?;
     let said =
         String::from_utf8(shipway(binary).args(["check", "--name", "docs"]).current_dir(&folder).output()?.stderr)?;
-    let is_absence = |line: &str| line.contains("No such file") || line.contains("is missing");
+    let is_own_op = |line: &str| own_op_type.is_some_and(|name| line.ends_with(&format!("op type \"{name}\"")));
+    let is_absence = |line: &str| line.contains("No such file") || line.contains("is missing") || is_own_op(line);
     ensure!(
         said.lines().all(|line| !line.starts_with("error") || is_absence(line)),
         "a stack file in {page} is wrong:\n{said}"
